@@ -1,0 +1,34 @@
+"""`numba.njit` with a disk cache that cannot go stale, and that a read-only install can do without."""
+
+import contextlib
+import functools
+import hashlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+
+
+@functools.cache
+def _digest(package: str) -> str:
+    """A hash of every file in `package` and in this one that holds compiled code."""
+    digest = hashlib.sha256()
+    for name in sorted({package, "pendulum_envs"}):
+        for folder in getattr(sys.modules[name], "__path__", []):
+            for path in sorted(Path(folder).rglob("*.py")):
+                source = path.read_bytes()
+                if b"@kernel" in source:
+                    digest.update(source)
+    return digest.hexdigest()[:12]
+
+
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile `function`. Constants that it reads must live in a file that has a `@kernel`."""
+    # numba names the cache after the function, and watches only that function's own file.
+    function.__qualname__ += "_" + _digest(function.__module__.partition(".")[0])
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process
+        compiled.enable_caching()
+    return compiled

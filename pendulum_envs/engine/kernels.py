@@ -1,0 +1,171 @@
+"""The loops that step and reset a batch, compiled once for every task.
+
+A batch is one float64 table of shape (blocks, rows, LANES): env `i` is lane `i % LANES` of block
+`i // LANES`. A task reaches these loops as the addresses of its programs, inside a `PLAN` record.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from pendulum_envs.engine.jit import kernel
+
+LANES = 16  # more than one register, so that independent instructions overlap
+
+# The first rows of a block. After them come the action, the state, the observation and the start's noise.
+STREAM, STEP, TICK, RETURN, REWARD, HEIGHT, TERMINATED, TRUNCATED, PAUSED, ACTION = range(10)
+
+PLAN = np.dtype(
+    [(f"{name}_{part}", np.int64) for name in ("start", "substep", "score") for part in ("code", "constants")]
+    + [
+        (name, np.int64)
+        for name in ("substeps", "repeat", "max_steps", "motors", "levels", "observation_row", "noise_row")
+    ]
+)
+
+BAD_ACTION, DIVERGED = -1, -2
+
+
+@intrinsic
+def _run(_typing: Any, code: Any, constants: Any, block: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
+        pointer = ir.DoubleType().as_pointer()
+        function = builder.inttoptr(arguments[0], ir.FunctionType(ir.VoidType(), [pointer] * 2).as_pointer())
+        rows = context.make_array(signature.args[2])(context, builder, arguments[2]).data
+        builder.call(function, [builder.inttoptr(arguments[1], pointer), rows])
+        return context.get_dummy_value()
+
+    return types.void(code, constants, block), generate
+
+
+@kernel
+def _scramble(counter: np.uint64) -> np.uint64:
+    """SplitMix64's output for one position of its sequence."""
+    bits = (counter + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@kernel
+def _uniform(block: np.ndarray, lane: int) -> float:
+    """The next number in (0, 1] of an env's own stream."""
+    block[STREAM, lane] += 1
+    return (float(_scramble(np.uint64(block[STREAM, lane])) >> np.uint64(11)) + 1) / 2.0**53
+
+
+@kernel
+def seed_envs(table: np.ndarray, envs: np.ndarray, seeds: np.ndarray) -> None:
+    for i in range(len(envs)):
+        # 52 bits, so that a float64 counts on from it exactly
+        table[envs[i] // LANES, STREAM, envs[i] % LANES] = _scramble(seeds[i]) >> np.uint64(12)
+
+
+@kernel
+def reset_envs(plans: np.ndarray, table: np.ndarray, envs: np.ndarray) -> None:
+    plan = plans[0]
+    for env in envs:
+        block, lane = table[env // LANES], env % LANES
+        for row in range(plan.noise_row, block.shape[0]):
+            radius = math.sqrt(-2 * math.log(_uniform(block, lane)))
+            block[row, lane] = radius * math.cos(2 * math.pi * _uniform(block, lane))
+        for row in range(STEP, plan.observation_row):
+            block[row, lane] = 0
+        for other in range(LANES):
+            block[PAUSED, other] = other != lane
+        _run(plan.start_code, plan.start_constants, block)
+
+
+@kernel
+def refresh_envs(plans: np.ndarray, table: np.ndarray, envs: np.ndarray) -> None:
+    """Bring the observation and the height in line with a state that was written from outside."""
+    for env in envs:
+        block = table[env // LANES]
+        for lane in range(LANES):
+            block[PAUSED, lane] = 1
+        _run(plans[0].start_code, plans[0].start_constants, block)
+
+
+@kernel
+def actions_are_valid(plans: np.ndarray, actions: np.ndarray) -> bool:
+    plan = plans[0]
+    low, high = (-1.0, float(plan.levels) ** plan.motors) if plan.levels else (-math.inf, math.inf)
+    valid = True
+    for i in range(len(actions)):
+        valid &= (actions[i] > low) & (actions[i] < high)
+    return valid
+
+
+@kernel
+def advance_block(plan: Any, block: np.ndarray, actions: np.ndarray, first: int, count: int) -> None:
+    """Step the `count` envs of a block. `actions` is flat, and the block's own begin at env `first`."""
+    if plan.levels:
+        for lane in range(count):
+            rest = int(actions[first + lane])
+            for motor in range(plan.motors - 1, -1, -1):
+                block[ACTION + motor, lane] = 2 * (rest % plan.levels) / (plan.levels - 1) - 1
+                rest //= plan.levels
+    else:
+        for motor in range(plan.motors):
+            for lane in range(count):
+                block[ACTION + motor, lane] = min(max(actions[(first + lane) * plan.motors + motor], -1), 1)
+    for lane in range(LANES):
+        block[REWARD, lane] = 0
+        block[PAUSED, lane] = lane >= count
+        block[STEP, lane] += 1
+    for _ in range(plan.repeat):
+        for _ in range(plan.substeps):
+            _run(plan.substep_code, plan.substep_constants, block)
+        _run(plan.score_code, plan.score_constants, block)
+    for lane in range(LANES):
+        block[TRUNCATED, lane] = (block[TRUNCATED, lane] != 0) | (block[STEP, lane] >= plan.max_steps)
+
+
+@kernel
+def step_one(plans: np.ndarray, table: np.ndarray, action: np.ndarray, observation: np.ndarray) -> Any:
+    """Step a batch of one. Returns the step count or an error code, then the outcome as scalars."""
+    if not actions_are_valid(plans, action):
+        return BAD_ACTION, 0.0, 0.0, False, False
+    plan, block = plans[0], table[0]
+    advance_block(plan, block, action, 0, 1)
+    for i in range(len(observation)):
+        observation[i] = block[plan.observation_row + i, 0]
+    step = int(block[STEP, 0]) if math.isfinite(block[HEIGHT, 0]) else DIVERGED
+    return step, block[REWARD, 0], block[HEIGHT, 0], block[TERMINATED, 0] != 0, block[TRUNCATED, 0] != 0
+
+
+@kernel
+def step_blocks(
+    plans: np.ndarray,
+    table: np.ndarray,
+    actions: np.ndarray,
+    observations: np.ndarray,
+    rewards: np.ndarray,
+    terminated: np.ndarray,
+    truncated: np.ndarray,
+    heights: np.ndarray,
+    steps: np.ndarray,
+    first_block: int,
+    last_block: int,
+) -> int:
+    """Step a range of blocks and fill in their outcome. Returns how many episodes ended, or DIVERGED."""
+    plan, ended, finite = plans[0], 0, True
+    for index in range(first_block, last_block):
+        block, first = table[index], index * LANES
+        count = min(LANES, len(rewards) - first)
+        advance_block(plan, block, actions, first, count)
+        for lane in range(count):
+            env = np.uint64(first + lane)  # unsigned indices spare the test for negative ones
+            rewards[env], heights[env], steps[env] = block[REWARD, lane], block[HEIGHT, lane], block[STEP, lane]
+            terminated[env], truncated[env] = block[TERMINATED, lane] != 0, block[TRUNCATED, lane] != 0
+            ended += terminated[env] | truncated[env]
+            finite &= abs(block[HEIGHT, lane]) < math.inf
+        for i in range(observations.shape[1]):
+            row = block[plan.observation_row + i]
+            for lane in range(count):
+                observations[np.uint64(first + lane), i] = row[lane]
+    return ended if finite else DIVERGED

@@ -1,0 +1,24 @@
+"""Spreads a kernel over the cores. Plain threads, because numba's own are not safe across a fork."""
+
+import functools
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+from numba import config
+
+CORES: int = config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+
+
+@functools.cache
+def _pool(_process: int) -> ThreadPoolExecutor:
+    """One pool for each process: a forked child inherits the parent's pool, but not its threads."""
+    return ThreadPoolExecutor(CORES, thread_name_prefix="pendulum_envs")
+
+
+def run_in_parts(work: Callable[[int, int], int], total: int, parts: int) -> list[int]:
+    """Call `work(first, last)` on `parts` even shares of `range(total)`, all at once."""
+    own, *others = pairwise(total * part // parts for part in range(parts + 1))
+    futures = [_pool(os.getpid()).submit(work, *share) for share in others]
+    return [work(*own), *(future.result() for future in futures)]

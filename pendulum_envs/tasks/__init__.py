@@ -1,0 +1,1 @@
+"""One class for each task: its constants, start, observation, reward and goal."""

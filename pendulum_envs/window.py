@@ -1,0 +1,55 @@
+"""A window that shows frames in real time. Each env has its own, and closes only that one."""
+
+import time
+import weakref
+
+import numpy as np
+
+from pendulum_envs.rendering import HEIGHT, WIDTH, pygame
+
+_open_windows: weakref.WeakSet["Window"] = weakref.WeakSet()
+
+
+class Window:
+    def __init__(self, title: str, dt: float) -> None:
+        self.closed = False  # by the user or by the program; frames are then dropped
+        self._title, self._dt = title, dt
+        self._open()
+
+    def _open(self) -> None:
+        pygame.display.init()
+        self._window = pygame.Window(self._title, (WIDTH, HEIGHT))
+        self._due = time.perf_counter()
+        _open_windows.add(self)
+
+    @property
+    def seen(self) -> bool:
+        """False where there is no screen, and SDL draws into memory instead."""
+        return pygame.display.get_driver() != "offscreen"
+
+    def show(self, frame: np.ndarray) -> None:
+        if self.closed:
+            return
+        if not pygame.display.get_init():  # another library called pygame.quit(), which took our window
+            self._open()
+        # Catch up after a late frame, but not after a pause.
+        self._due = max(self._due + self._dt, time.perf_counter() - 0.1)
+        time.sleep(max(0.0, self._due - time.perf_counter()))
+        self._window.get_surface().blit(pygame.image.frombuffer(frame.data, (WIDTH, HEIGHT), "RGB"))
+        self._window.flip()
+        for event in pygame.event.get(pygame.WINDOWCLOSE):
+            for window in list(_open_windows):
+                if window._window is event.window:
+                    window.close()
+
+    def arrow_keys(self) -> int:
+        """-1 for the left arrow, +1 for the right, else 0."""
+        pygame.event.clear(pygame.KEYDOWN)  # unread, they would fill the queue
+        pressed = pygame.key.get_pressed()
+        return pressed[pygame.K_RIGHT] - pressed[pygame.K_LEFT]
+
+    def close(self) -> None:
+        if not self.closed and pygame.display.get_init():
+            self._window.destroy()
+        self.closed = True
+        _open_windows.discard(self)
