@@ -54,7 +54,9 @@ class PendulumEnv(interface.SimulatorInterface, gym.Env):
         simulator = self.simulator
         flat = simulator.flat_actions(action, simulator.action_shape)
         observation = np.empty(simulator.observation_size, np.float32)
-        step, reward, height, terminated, truncated = step_one(simulator.plan, simulator.table, flat, observation)
+        step, reward, height, terminated, truncated = step_one(
+            simulator.plan, simulator.table, flat, observation
+        )
         if step < 0:
             raise simulator.failure(step, action)
         if self.render_mode == "human":

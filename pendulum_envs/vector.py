@@ -75,7 +75,9 @@ class PendulumVectorEnv(interface.SimulatorInterface, VectorEnv):
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         restart = self._ended
         if not self._has_reset or (len(restart) and self.autoreset_mode is AutoresetMode.DISABLED):
-            raise ResetNeeded("call reset() before step(), and after an episode ends if autoreset is disabled")
+            raise ResetNeeded(
+                "call reset() before step(), and after an episode ends if autoreset is disabled"
+            )
         simulator = self.simulator
         (observations, rewards, terminated, truncated, heights, steps), ended = simulator.step(actions)
         info = _info(heights, steps, self._all)

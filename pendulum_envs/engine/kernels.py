@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from pendulum_envs.engine.jit import kernel
@@ -17,13 +18,17 @@ from pendulum_envs.engine.jit import kernel
 LANES = 16  # more than one register, so that independent instructions overlap
 
 # The first rows of a block. After them come the action, the state, the observation and the start's noise.
-STREAM, STEP, TICK, RETURN, REWARD, HEIGHT, TERMINATED, TRUNCATED, PAUSED, ACTION = range(10)
+STREAM, STEP, TICK, RETURN, REWARD, HEIGHT, TERMINATED, TRUNCATED, PAUSED, UNUSED, ACTION = range(11)
 
 PLAN = np.dtype(
-    [(f"{name}_{part}", np.int64) for name in ("start", "substep", "score") for part in ("code", "constants")]
+    [
+        (f"{name}_{part}", np.int64)
+        for name in ("start", "begin", "substep", "score")
+        for part in ("code", "constants")
+    ]
     + [
         (name, np.int64)
-        for name in ("substeps", "repeat", "max_steps", "motors", "levels", "observation_row", "noise_row")
+        for name in ("substeps", "repeat", "motors", "levels", "observation_row", "noise_row")
     ]
 )
 
@@ -40,6 +45,34 @@ def _run(_typing: Any, code: Any, constants: Any, block: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(code, constants, block), generate
+
+
+@intrinsic
+def _export(_typing: Any, target: Any, first: Any, count: Any, row: Any) -> Any:
+    """`target[first : first + count] = row[:count]`, as one vector store. As a loop it outlasts the physics."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
+        data, lanes = (
+            context.make_array(signature.args[i])(context, builder, arguments[i]).data for i in (0, 3)
+        )
+        values = builder.load(
+            builder.bitcast(lanes, ir.VectorType(ir.DoubleType(), LANES).as_pointer()), align=8
+        )
+        if target.dtype != types.float64:
+            values = builder.fptosi(values, ir.VectorType(data.type.pointee, LANES))
+        place = builder.bitcast(builder.gep(data, [arguments[1]]), values.type.as_pointer())
+        full = builder.icmp_signed("==", arguments[2], arguments[2].type(LANES))
+        with builder.if_else(full, likely=True) as (whole, part):
+            with whole:
+                builder.store(values, place, align=1)
+            with part, cgutils.for_range(builder, arguments[2]) as loop:
+                builder.store(
+                    builder.extract_element(values, loop.index),
+                    builder.gep(data, [builder.add(arguments[1], loop.index)]),
+                )
+        return context.get_dummy_value()
+
+    return types.void(target, first, count, row), generate
 
 
 @kernel
@@ -101,28 +134,28 @@ def actions_are_valid(plans: np.ndarray, actions: np.ndarray) -> bool:
 
 
 @kernel
-def advance_block(plan: Any, block: np.ndarray, actions: np.ndarray, first: int, count: int) -> None:
-    """Step the `count` envs of a block. `actions` is flat, and the block's own begin at env `first`."""
-    if plan.levels:
+def load_actions(plan: Any, block: np.ndarray, actions: np.ndarray, first: int, count: int) -> None:
+    """Give actions to the `count` envs of a block. `actions` is flat, and the block's own begin at env `first`."""
+    motors, levels = plan.motors, plan.levels
+    if levels:
         for lane in range(count):
             rest = int(actions[first + lane])
-            for motor in range(plan.motors - 1, -1, -1):
-                block[ACTION + motor, lane] = 2 * (rest % plan.levels) / (plan.levels - 1) - 1
-                rest //= plan.levels
+            for motor in range(motors - 1, -1, -1):
+                block[ACTION + motor, lane] = 2 * (rest % levels) / (levels - 1) - 1
+                rest //= levels
     else:
-        for motor in range(plan.motors):
+        for motor in range(motors):
             for lane in range(count):
-                block[ACTION + motor, lane] = min(max(actions[(first + lane) * plan.motors + motor], -1), 1)
-    for lane in range(LANES):
-        block[REWARD, lane] = 0
-        block[PAUSED, lane] = lane >= count
-        block[STEP, lane] += 1
+                block[ACTION + motor, lane] = actions[np.uint64((first + lane) * motors + motor)]
+
+
+@kernel
+def advance_block(plan: Any, block: np.ndarray) -> None:
+    _run(plan.begin_code, plan.begin_constants, block)
     for _ in range(plan.repeat):
         for _ in range(plan.substeps):
             _run(plan.substep_code, plan.substep_constants, block)
         _run(plan.score_code, plan.score_constants, block)
-    for lane in range(LANES):
-        block[TRUNCATED, lane] = (block[TRUNCATED, lane] != 0) | (block[STEP, lane] >= plan.max_steps)
 
 
 @kernel
@@ -131,7 +164,8 @@ def step_one(plans: np.ndarray, table: np.ndarray, action: np.ndarray, observati
     if not actions_are_valid(plans, action):
         return BAD_ACTION, 0.0, 0.0, False, False
     plan, block = plans[0], table[0]
-    advance_block(plan, block, action, 0, 1)
+    load_actions(plan, block, action, 0, 1)
+    advance_block(plan, block)
     for i in range(len(observation)):
         observation[i] = block[plan.observation_row + i, 0]
     step = int(block[STEP, 0]) if math.isfinite(block[HEIGHT, 0]) else DIVERGED
@@ -154,18 +188,32 @@ def step_blocks(
 ) -> int:
     """Step a range of blocks and fill in their outcome. Returns how many episodes ended, or DIVERGED."""
     plan, ended, finite = plans[0], 0, True
+    first_row, size = plan.observation_row, observations.shape[1]
+    load_actions(
+        plan, table[first_block], actions, first_block * LANES, min(LANES, len(rewards) - first_block * LANES)
+    )
     for index in range(first_block, last_block):
         block, first = table[index], index * LANES
         count = min(LANES, len(rewards) - first)
-        advance_block(plan, block, actions, first, count)
-        for lane in range(count):
-            env = np.uint64(first + lane)  # unsigned indices spare the test for negative ones
-            rewards[env], heights[env], steps[env] = block[REWARD, lane], block[HEIGHT, lane], block[STEP, lane]
-            terminated[env], truncated[env] = block[TERMINATED, lane] != 0, block[TRUNCATED, lane] != 0
-            ended += terminated[env] | truncated[env]
+        advance_block(plan, block)
+        if (
+            index + 1 < last_block
+        ):  # a block ahead: a vector load stalls on scalar stores that are still under way
+            load_actions(
+                plan, table[index + 1], actions, first + LANES, min(LANES, len(rewards) - first - LANES)
+            )
+        _export(rewards, first, count, block[REWARD])
+        _export(heights, first, count, block[HEIGHT])
+        _export(steps, first, count, block[STEP])
+        _export(terminated, first, count, block[TERMINATED])
+        _export(truncated, first, count, block[TRUNCATED])
+        for lane in range(LANES):
+            ended += (block[TERMINATED, lane] + block[TRUNCATED, lane] > 0) & (lane < count)
             finite &= abs(block[HEIGHT, lane]) < math.inf
-        for i in range(observations.shape[1]):
-            row = block[plan.observation_row + i]
+        for i in range(0, size, 2):  # in pairs, which halves the loop's own cost
+            left, right = np.uint64(i), np.uint64(min(i + 1, size - 1))  # unsigned: no test for negatives
             for lane in range(count):
-                observations[np.uint64(first + lane), i] = row[lane]
+                env = np.uint64(first + lane)
+                observations[env, left] = block[np.uint64(first_row) + left, lane]
+                observations[env, right] = block[np.uint64(first_row) + right, lane]
     return ended if finite else DIVERGED

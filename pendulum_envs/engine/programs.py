@@ -1,6 +1,7 @@
-"""What a task's start, substep and score do to the rows of a block."""
+"""What a task's start, dynamics and score do to the rows of a block."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,11 @@ from pendulum_envs.engine.kernels import (
     PLAN,
     RETURN,
     REWARD,
+    STEP,
     TERMINATED,
     TICK,
     TRUNCATED,
+    UNUSED,
 )
 from pendulum_envs.engine.tracing import Program, Tape
 from pendulum_envs.physics.arithmetic import Vector, where
@@ -23,24 +26,33 @@ from pendulum_envs.tasks.base import Task
 
 
 class CompiledTask:
-    """A task's three programs. Paused lanes keep their state, so one lane can end or restart alone."""
+    """A task's programs. Paused lanes keep their state, so one lane can end or restart alone."""
 
-    def __init__(self, task: Task, max_ticks: float) -> None:
-        self.task, self._max_ticks = task, max_ticks
+    def __init__(self, task: Task, max_steps: float) -> None:
+        self.task, self._max_steps = task, max_steps
+        # With action repeat, a limit on steps no longer fixes the episode's duration.
+        self._max_ticks = task.duration if task.action_repeat > 1 else math.inf
         self.action_rows = range(ACTION, ACTION + task.n_motors)
         self.state_rows = _following(self.action_rows, task.state_size)
         self.observation_rows = _following(self.state_rows, len(task.observed()))
         self.noise_rows = _following(self.observation_rows, task.n_start_noises)
-        self._programs = [Program(body, LANES) for body in (self._start, self._substep, self._score)]
-
-    def plan(self, max_steps: int) -> np.ndarray:
-        task = self.task
+        self._programs = [
+            Program(body, LANES) for body in (self._start, self._begin, self._substep, self._score)
+        ]
         addresses = [address for program in self._programs for address in program.addresses]
-        counts = task.substeps, task.action_repeat, max_steps, task.n_motors, task.discrete_actions or 0
-        return np.array([(*addresses, *counts, self.observation_rows.start, self.noise_rows.start)], PLAN)
+        counts = task.substeps, task.action_repeat, task.n_motors, task.discrete_actions or 0
+        self.plan = np.array(
+            [(*addresses, *counts, self.observation_rows.start, self.noise_rows.start)], PLAN
+        )
 
     def _start(self, block: Tape) -> None:
         self._show(block, self._move(block, self.task.start(_read(block, self.noise_rows))))
+
+    def _begin(self, block: Tape) -> None:
+        actions = _read(block, self.action_rows)
+        _write(block, self.action_rows, [where(a > 1.0, 1.0, where(a < -1.0, -1.0, a)) for a in actions])
+        block[REWARD], block[PAUSED] = 0.0, block[UNUSED]
+        block[STEP] += 1.0
 
     def _substep(self, block: Tape) -> None:
         self._move(block, self.task.substep(_read(block, self.state_rows), _read(block, self.action_rows)))
@@ -54,7 +66,8 @@ class CompiledTask:
         self._show(block, state)
         block[REWARD] += reward
         block[RETURN] += reward
-        block[TICK], block[TERMINATED], block[TRUNCATED] = tick, terminated, out_of_time
+        block[TICK], block[TERMINATED] = tick, terminated
+        block[TRUNCATED] = out_of_time | (block[STEP] > self._max_steps - 0.5)
         block[PAUSED] = paused | out_of_time | terminated
 
     def _move(self, block: Tape, proposed: Vector) -> Vector:

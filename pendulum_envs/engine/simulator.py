@@ -29,10 +29,10 @@ class Simulator:
         if max_steps is not None:
             check_count("max_episode_steps", max_steps)
         self.task, self.n_envs, self.max_steps = task, n_envs, max_steps
-        # With action repeat, a limit on steps no longer fixes the episode's duration.
-        self.compiled = compile_task(task, task.duration if task.action_repeat > 1 else math.inf)
-        self.plan = self.compiled.plan(max_steps or 2**53)
+        self.compiled = compile_task(task, max_steps or math.inf)
+        self.plan = self.compiled.plan
         self.table = _aligned_zeros((-(-n_envs // LANES), self.compiled.noise_rows.stop, LANES))
+        self.table[-1, kernels.UNUSED, (n_envs - 1) % LANES + 1 :] = 1
         self.everyone = np.arange(n_envs)
         self.action_shape = () if task.discrete_actions else (task.n_motors,)
         self.observation_size = len(self.compiled.observation_rows)

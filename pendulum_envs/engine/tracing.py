@@ -126,7 +126,9 @@ def _emit(builder: ir.IRBuilder, operations: tuple[Operation, ...], width: int, 
                 value = builder.select(builder.fcmp_ordered("!=", operands[0], zero), *operands[1:])
             elif name in ("fmuladd", "fabs", "rint"):
                 signature = ir.FunctionType(vector, [vector] * len(operands))
-                function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{width}f64")
+                function = cgutils.get_or_insert_function(
+                    builder.module, signature, f"llvm.{name}.v{width}f64"
+                )
                 value = builder.call(function, operands)
             else:
                 value = getattr(builder, name)(*operands)

@@ -76,7 +76,9 @@ class Chain:
         return [rate for pair in zip(state[1::2], accelerations, strict=True) for rate in pair]
 
     def tip_height(self, state: Vector) -> Value:
-        return sum(length * cos(angle) for length, angle in zip(self.lengths, self.angles(state), strict=True))
+        return sum(
+            length * cos(angle) for length, angle in zip(self.lengths, self.angles(state), strict=True)
+        )
 
     def energy(self, state: Vector) -> Value:
         """Joules above hanging at rest."""

@@ -128,6 +128,8 @@ def build_task(name: str, options: dict[str, Any]) -> Task:
     task_class = pkgutil.resolve_name(name)
     known = sorted(field.name for field in dataclasses.fields(task_class))
     if unknown := sorted(set(options) - set(known)):
-        raise TypeError(f"unknown option {', '.join(unknown)}; {task_class.__name__} takes {', '.join(known)}")
+        raise TypeError(
+            f"unknown option {', '.join(unknown)}; {task_class.__name__} takes {', '.join(known)}"
+        )
     # Tasks are hashed, to share their compiled code.
     return task_class(**{key: tuple(value) if np.ndim(value) else value for key, value in options.items()})

@@ -47,7 +47,9 @@ class ChainSwingUp(RigidTask):
         for joint in self.driven_joints:
             check_count("each of motors", joint, low=0, high=self.n_links - 1)
         if len(set(self.driven_joints)) < len(self.driven_joints) or self.n_motors == 0:
-            raise ValueError(f"motors must name each joint once, and one at least without a cart: {self.motors}")
+            raise ValueError(
+                f"motors must name each joint once, and one at least without a cart: {self.motors}"
+            )
         super().__post_init__()
 
     def _for_each_link(self, value: float | tuple[float, ...]) -> tuple[float, ...]:
@@ -92,7 +94,7 @@ class CoupledTriplePendulum(ChainSwingUp):
     link_masses: float | tuple[float, ...] = 1.0
     link_lengths: float | tuple[float, ...] = 1.0
     damping: float = 0.5
-    substeps: int = 4
+    substeps: int = 5
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -57,7 +57,9 @@ class RigidTask(Task):
     def start(self, noise: Vector) -> Vector:
         *noise, coin, distance = noise
         share = self.upright_starts
-        upright = coin < (NormalDist().inv_cdf(share) if 0 < share < 1 else math.copysign(math.inf, share - 0.5))
+        upright = coin < (
+            NormalDist().inv_cdf(share) if 0 < share < 1 else math.copysign(math.inf, share - 0.5)
+        )
         # Each upright start has a spread of its own, so they range from nearly balanced to far from it.
         spread = self.upright_noise * abs(distance)
         state = []
@@ -82,4 +84,6 @@ class RigidTask(Task):
         most_force, most_torques = self.drive([1.0] * self.n_motors)
         shares = [torque / (most or 1) for torque, most in zip(torques, most_torques, strict=True)]
         cart = state[0] if chain.first_link else None
-        return Pose(cart, chain.angles(state), chain.lengths, shares, force / (most_force or 1), self.track_limit)
+        return Pose(
+            cart, chain.angles(state), chain.lengths, shares, force / (most_force or 1), self.track_limit
+        )

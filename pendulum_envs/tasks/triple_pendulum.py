@@ -46,7 +46,9 @@ class TriplePendulum(Task):
         return len(SIGNS)
 
     def channels(self) -> list[Channel]:
-        return [Channel(f"theta{1 + i // HISTORY}[-{i % HISTORY}]", math.pi, periodic=True) for i in range(ANGLES)]
+        return [
+            Channel(f"theta{1 + i // HISTORY}[-{i % HISTORY}]", math.pi, periodic=True) for i in range(ANGLES)
+        ]
 
     def start(self, noise: Vector) -> Vector:
         return [self.start_noise * draw + 0.0 for draw in noise for _ in range(HISTORY)] + [0.0] * len(SIGNS)
