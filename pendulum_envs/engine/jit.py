@@ -28,6 +28,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile `function`. Constants that it reads must live in a file that has a `@kernel`."""
     # numba names the cache after the function, and watches only that function's own file.
     function.__qualname__ += "_" + _digest(function.__module__.partition(".")[0])
+    # Kernels allocate nothing, so they can do without reference counts on their arrays.
     compiled = numba.njit(nogil=True, _nrt=False, error_model="numpy", **options)(function)
     with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process
         compiled.enable_caching()

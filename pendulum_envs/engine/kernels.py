@@ -17,7 +17,7 @@ from pendulum_envs.engine.jit import kernel
 
 LANES = 16  # more than one register, so that independent instructions overlap
 
-# The first rows of a block. After them come the action, the state, the observation and the start's noise.
+# The first rows of a block. After them come the action, the state, the observation and the noise.
 STREAM, STEP, TICK, RETURN, REWARD, HEIGHT, TERMINATED, TRUNCATED, PAUSED, UNUSED, ACTION = range(11)
 
 PLAN = np.dtype(
@@ -28,7 +28,7 @@ PLAN = np.dtype(
     ]
     + [
         (name, np.int64)
-        for name in ("substeps", "repeat", "motors", "levels", "observation_row", "noise_row")
+        for name in ("substeps", "repeat", "motors", "levels", "observation_row", "noise_row", "sensor_row")
     ]
 )
 
@@ -85,10 +85,13 @@ def _scramble(counter: np.uint64) -> np.uint64:
 
 
 @kernel
-def _uniform(block: np.ndarray, lane: int) -> float:
-    """The next number in (0, 1] of an env's own stream."""
-    block[STREAM, lane] += 1
-    return (float(_scramble(np.uint64(block[STREAM, lane])) >> np.uint64(11)) + 1) / 2.0**53
+def _draw_noise(block: np.ndarray, lane: int, first_row: int, last_row: int, step: float) -> None:
+    """Fill rows with standard normal numbers that depend on the env's stream and on `step` alone."""
+    counter = _scramble(np.uint64(block[STREAM, lane])) + np.uint64(step) * np.uint64(len(block))
+    for row in range(first_row, last_row):
+        bits = _scramble(counter + np.uint64(row))
+        radius = math.sqrt(-2 * math.log((float(bits >> np.uint64(32)) + 0.5) / 2.0**32))
+        block[row, lane] = radius * math.cos(2 * math.pi * float(bits & np.uint64(2**32 - 1)) / 2.0**32)
 
 
 @kernel
@@ -103,9 +106,8 @@ def reset_envs(plans: np.ndarray, table: np.ndarray, envs: np.ndarray) -> None:
     plan = plans[0]
     for env in envs:
         block, lane = table[env // LANES], env % LANES
-        for row in range(plan.noise_row, block.shape[0]):
-            radius = math.sqrt(-2 * math.log(_uniform(block, lane)))
-            block[row, lane] = radius * math.cos(2 * math.pi * _uniform(block, lane))
+        block[STREAM, lane] += 1
+        _draw_noise(block, lane, plan.noise_row, len(block), 0.0)
         for row in range(STEP, plan.observation_row):
             block[row, lane] = 0
         for other in range(LANES):
@@ -135,8 +137,11 @@ def actions_are_valid(plans: np.ndarray, actions: np.ndarray) -> bool:
 
 @kernel
 def load_actions(plan: Any, block: np.ndarray, actions: np.ndarray, first: int, count: int) -> None:
-    """Give actions to the `count` envs of a block. `actions` is flat, and the block's own begin at env `first`."""
+    """Give a step's actions and sensor noise to a block's `count` envs, the first of which is `first`."""
     motors, levels = plan.motors, plan.levels
+    if plan.sensor_row < len(block):
+        for lane in range(count):
+            _draw_noise(block, lane, plan.sensor_row, len(block), block[STEP, lane] + 1)
     if levels:
         for lane in range(count):
             rest = int(actions[first + lane])

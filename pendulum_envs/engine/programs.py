@@ -21,7 +21,7 @@ from pendulum_envs.engine.kernels import (
     UNUSED,
 )
 from pendulum_envs.engine.tracing import Program, Tape
-from pendulum_envs.physics.arithmetic import Vector, where
+from pendulum_envs.physics.arithmetic import Vector, clip, where
 from pendulum_envs.tasks.base import Task
 
 
@@ -36,13 +36,14 @@ class CompiledTask:
         self.state_rows = _following(self.action_rows, task.state_size)
         self.observation_rows = _following(self.state_rows, len(task.observed()))
         self.noise_rows = _following(self.observation_rows, task.n_start_noises)
+        self.sensor_rows = _following(self.noise_rows, task.sensors)
         self._programs = [
             Program(body, LANES) for body in (self._start, self._begin, self._substep, self._score)
         ]
         addresses = [address for program in self._programs for address in program.addresses]
         counts = task.substeps, task.action_repeat, task.n_motors, task.discrete_actions or 0
         self.plan = np.array(
-            [(*addresses, *counts, self.observation_rows.start, self.noise_rows.start)], PLAN
+            [(*addresses, *counts, self.observation_rows.start, self.noise_rows.start, self.sensor_rows.start)], PLAN
         )
 
     def _start(self, block: Tape) -> None:
@@ -50,7 +51,7 @@ class CompiledTask:
 
     def _begin(self, block: Tape) -> None:
         actions = _read(block, self.action_rows)
-        _write(block, self.action_rows, [where(a > 1.0, 1.0, where(a < -1.0, -1.0, a)) for a in actions])
+        _write(block, self.action_rows, [clip(action, 1.0) for action in actions])
         block[REWARD], block[PAUSED] = 0.0, block[UNUSED]
         block[STEP] += 1.0
 
@@ -79,7 +80,7 @@ class CompiledTask:
     def _show(self, block: Tape, state: Vector) -> None:
         # Zero times the state is NaN once any of it is not finite, so the kernels watch the height alone.
         height = self.task.height(state) + 0.0 * sum(state)
-        _write(block, self.observation_rows, self.task.observe(state))
+        _write(block, self.observation_rows, self.task.observe(state, _read(block, self.sensor_rows)))
         block[HEIGHT] = height
 
 

@@ -31,7 +31,7 @@ class Simulator:
         self.task, self.n_envs, self.max_steps = task, n_envs, max_steps
         self.compiled = compile_task(task, max_steps or math.inf)
         self.plan = self.compiled.plan
-        self.table = _aligned_zeros((-(-n_envs // LANES), self.compiled.noise_rows.stop, LANES))
+        self.table = _aligned_zeros((-(-n_envs // LANES), self.compiled.sensor_rows.stop, LANES))
         self.table[-1, kernels.UNUSED, (n_envs - 1) % LANES + 1 :] = 1
         self.everyone = np.arange(n_envs)
         self.action_shape = () if task.discrete_actions else (task.n_motors,)

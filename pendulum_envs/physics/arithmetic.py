@@ -24,6 +24,10 @@ def where(condition: Value, if_true: Value, if_false: Value) -> Value:
     return np.where(condition, if_true, if_false)
 
 
+def clip(value: Value, limit: float) -> Value:
+    return where(value > limit, limit, where(value < -limit, -limit, value))
+
+
 def nearest_integer(value: Value) -> Value:
     return value.tape.apply("rint", value) if isinstance(value, Lanes) else np.rint(value)
 

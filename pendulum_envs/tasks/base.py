@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import operator
 import pkgutil
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -10,9 +11,11 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from pendulum_envs.checks import check_choice, check_count, check_number
-from pendulum_envs.physics.arithmetic import Value, Vector, sin_cos, wrap
+from pendulum_envs.physics.arithmetic import Value, Vector, clip, sin_cos, wrap
 
 MAX_DISCRETE_ACTIONS = 2**31
+MAX_SENSORS = 512
+SATURATION = 1.5  # sensors read up to this many times a value's usual range
 
 
 class Channel(NamedTuple):
@@ -48,6 +51,8 @@ class Task(ABC):
     discrete_actions: int | None = None
     observation: str = "angles"
     action_repeat: int = 1
+    sensors: int = 0  # if any, they are observed instead of the state
+    sensor_noise: float = 0.05
 
     def __post_init__(self) -> None:
         check_count("duration", self.duration)
@@ -55,6 +60,8 @@ class Task(ABC):
         check_count("action_repeat", self.action_repeat, high=self.duration)
         check_number("start_noise", self.start_noise, 0, 100)
         check_choice("observation", self.observation, ("angles", "trig"))
+        check_count("sensors", self.sensors, low=0, high=MAX_SENSORS)
+        check_number("sensor_noise", self.sensor_noise, 0, 100)
         if self.discrete_actions is not None:
             most = int(MAX_DISCRETE_ACTIONS ** (1 / self.n_motors))
             check_count("discrete_actions", self.discrete_actions, low=2, high=most)
@@ -104,7 +111,9 @@ class Task(ABC):
         return bool(successes.mean() >= 0.9)
 
     def observed(self) -> list[Channel]:
-        """The channels of the observation, after the `observation` option."""
+        """The channels of the observation, after the `observation` and `sensors` options."""
+        if self.sensors:
+            return [Channel(f"sensor{i + 1}", SATURATION) for i in range(self.sensors)]
         observed = []
         for channel in self.channels():
             if channel.periodic and self.observation == "trig":
@@ -113,7 +122,9 @@ class Task(ABC):
                 observed.append(channel)
         return observed
 
-    def observe(self, state: Vector) -> Vector:
+    def observe(self, state: Vector, sensor_noise: Vector) -> Vector:
+        if self.sensors:
+            return self._sense(state, sensor_noise)
         values: list[Value] = []
         for channel, value in zip(self.channels(), state, strict=False):
             if channel.periodic and self.observation == "trig":
@@ -121,6 +132,19 @@ class Task(ABC):
             else:
                 values.append(wrap(value) if channel.periodic and channel.bound < math.inf else value)
         return values
+
+    def _sense(self, state: Vector, noise: Vector) -> Vector:
+        """Fixed mixtures, of unit length, of the scaled values and of each angle's sine and cosine."""
+        signals: list[Value] = []
+        for channel, value in zip(self.channels(), state, strict=False):
+            signals += sin_cos(value) if channel.periodic else [clip(value / channel.usual, SATURATION)]
+        # The legacy generator, because NumPy promises never to change its stream.
+        mixtures = np.random.RandomState(0).normal(size=(self.sensors, len(signals)))
+        mixtures /= np.linalg.norm(mixtures, axis=1, keepdims=True)
+        return [
+            sum(map(operator.mul, signals, mixture.tolist()), self.sensor_noise * draw)
+            for mixture, draw in zip(mixtures, noise, strict=True)
+        ]
 
 
 def build_task(name: str, options: dict[str, Any]) -> Task:

@@ -1,0 +1,1 @@
+"""The autoencoder that paper 1 puts before its critic."""

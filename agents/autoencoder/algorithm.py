@@ -1,0 +1,177 @@
+"""The actor-critic behind an autoencoder (paper 1, section 4), and the cure for its instability."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.type_aliases import GymEnv, Schedule
+
+from agents.algorithm import DivergenceError
+from agents.autoencoder.policy import AEPolicy
+from agents.autoencoder.state_buffer import SELECTIONS, StateBuffer
+from agents.ngnet import updates
+from agents.ngnet.actor_critic import NGnetActorCritic
+from agents.ngnet.network import Grid
+from agents.ngnet.rollout import Segment
+from pendulum_envs.checks import check_choice, check_count, check_number, check_positive
+
+
+class AEStateWrapper(NGnetActorCritic):
+    """After each episode the encoder is trained first, and the TD errors use the new codes.
+
+    The paper's measures:
+
+    :param raw_actor: (a) the actor reads the state, and only the critic reads the code
+    :param single_pass: (b) one pass an episode, instead of training to `target_error` or `max_passes`
+    :param state_buffer: (c) train on `train_states` drawn from `buffer_states`, not on the last episode
+
+    The cure:
+
+    :param value_head: also predict the lambda-return from the code; reconstruction then has `reconstruction_weight`
+    :param trig: read periodic inputs as a cosine and a sine
+    :param refit: in place of equation 12, refit the critic after each change of the encoder to the returns of
+        `refit_states` drawn from the latest `refit_window`, with `ridge` on the change of its weights
+
+    And:
+
+    :param selection: which states the buffer keeps: "latest", "reservoir", "coverage" or "error"
+    :param encoder: "autoencoder", or "pca" as a control
+    :param freeze_after: stop training the encoder after this many updates
+    :param code_grid: as `grid`, for the networks that read the code
+
+    Other keyword arguments are those of `NGnetActorCritic`.
+    """
+
+    algorithm_name = "AEStateWrapper"
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"NGnetPolicy": AEPolicy}
+    policy: AEPolicy
+
+    def __init__(
+        self,
+        policy: str | type[AEPolicy],
+        env: GymEnv | str | None,
+        learning_rate: float | Schedule = 5.0,
+        *,
+        latent_dim: int = 3,
+        hidden_units: int = 32,
+        code_grid: Grid = "auto",
+        raw_actor: bool = True,
+        single_pass: bool = True,
+        state_buffer: bool = True,
+        value_head: bool = True,
+        trig: bool = True,
+        refit: bool = True,
+        selection: str = "latest",
+        encoder: str = "autoencoder",
+        freeze_after: int | None = None,
+        encoder_learning_rate: float = 1e-3,
+        batch_size: int = 32,
+        train_states: int = 1000,
+        buffer_states: int = 40_000,
+        target_error: float = 1e-3,
+        max_passes: int = 10,
+        reconstruction_weight: float = 0.05,
+        refit_states: int = 1500,
+        refit_window: int = 20_000,
+        ridge: float = 0.3,
+        _init_setup_model: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(policy, env, learning_rate, _init_setup_model=False, **kwargs)
+        self.latent_dim, self.hidden_units, self.code_grid = latent_dim, hidden_units, code_grid
+        self.raw_actor, self.single_pass, self.state_buffer = raw_actor, single_pass, state_buffer
+        self.value_head, self.trig, self.refit = value_head, trig, refit
+        self.selection, self.encoder, self.freeze_after = selection, encoder, freeze_after
+        self.encoder_learning_rate, self.batch_size = encoder_learning_rate, batch_size
+        self.train_states, self.buffer_states = train_states, buffer_states
+        self.target_error, self.max_passes = target_error, max_passes
+        self.reconstruction_weight = reconstruction_weight
+        self.refit_states, self.refit_window, self.ridge = refit_states, refit_window, ridge
+        if _init_setup_model:
+            self._setup_model()
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        for name in ("raw_actor", "single_pass", "state_buffer", "value_head", "trig", "refit"):
+            check_choice(name, getattr(self, name), (True, False))
+        for name in ("batch_size", "train_states", "buffer_states", "max_passes", "refit_states", "refit_window"):
+            check_count(name, getattr(self, name))
+        for name in ("encoder_learning_rate", "target_error", "reconstruction_weight"):
+            check_number(name, getattr(self, name), low=0)
+        check_positive("ridge", self.ridge)
+        check_choice("selection", self.selection, SELECTIONS)
+        check_choice("encoder", self.encoder, ("autoencoder", "pca"))
+        if self.freeze_after is not None:
+            check_count("freeze_after", self.freeze_after, low=0)
+
+    def _policy_settings(self) -> dict[str, Any]:
+        names = ("latent_dim", "hidden_units", "trig", "raw_actor", "code_grid")
+        return super()._policy_settings() | {name: getattr(self, name) for name in names}
+
+    def _setup_model(self) -> None:
+        super()._setup_model()
+        if not hasattr(self, "_kept_states"):  # a loaded model has its own
+            self._kept_states = StateBuffer(self.buffer_states, self.policy.n_inputs, self.selection)
+            self._recent_states = StateBuffer(self.refit_window, self.policy.n_inputs)
+
+    def encode(self, observations: Any) -> np.ndarray:
+        """The code of one observation, or of each of many."""
+        return self.policy.encode(observations)
+
+    def _learn_from(self, segment: Segment, scaled: np.ndarray) -> None:
+        policy, states = self.policy, scaled[:-1]
+        needs_returns = self.value_head or self.refit
+        returns = self._lambda_returns(segment, scaled) if needs_returns else np.zeros(len(states))
+        if self.refit:
+            self._recent_states.add(states, returns, self._rng)
+            anchors, anchor_returns, _ = self._recent_states.sample(self.refit_states, self._rng)
+            drives = None if self.raw_actor else policy.actor(policy.actor_inputs(anchors))
+        if self.freeze_after is None or self._n_updates < self.freeze_after:
+            self._train_encoder(states, returns)
+        codes = policy.critic_inputs(scaled)
+        actor_inputs = scaled if self.raw_actor else codes
+        policy.critic.grow(codes)
+        policy.actor.grow(actor_inputs)
+        if self.refit:
+            anchor_codes = policy.critic_inputs(anchors)
+            policy.critic.refit(anchor_codes, anchor_returns[:, None], self.ridge)
+            if drives is not None:  # the policy stays as it was while the code moves under it
+                policy.actor.refit(anchor_codes, drives, self.ridge)
+        critic_basis = policy.critic.basis(codes)
+        actor_basis = policy.actor.basis(scaled) if self.raw_actor else critic_basis
+        self._update_networks(segment, critic_basis, actor_basis, train_critic=not self.refit)
+
+    def _lambda_returns(self, segment: Segment, scaled: np.ndarray) -> np.ndarray:
+        values = self.policy.critic(self.policy.critic_inputs(scaled))[:, 0]
+        errors = updates.td_errors(segment.rewards, values, self.gamma, segment.terminated)
+        return values[:-1] + updates.traced(errors, self.trace_decay)
+
+    def _train_encoder(self, states: np.ndarray, returns: np.ndarray) -> None:
+        """Step 9 of section 4.2."""
+        autoencoder, by_error = self.policy.autoencoder, self.state_buffer and self.selection == "error"
+        if self.state_buffer:
+            errors = autoencoder.reconstruction_errors(states) if by_error else None
+            self._kept_states.add(states, returns, self._rng, errors)
+            states, returns, places = self._kept_states.sample(self.train_states, self._rng)
+        if self.encoder == "pca":
+            autoencoder.fit_principal_components(states)
+            return
+        before = {name: array.copy() for name, array in autoencoder.arrays().items()}
+        targets = (returns - returns.mean()) / (returns.std() + 1e-30)
+        for _ in range(1 if self.single_pass else self.max_passes):
+            order = self._rng.permutation(len(states))
+            error = autoencoder.train_pass(
+                states[order],
+                self.encoder_learning_rate,
+                self.batch_size,
+                targets[order] if self.value_head else None,
+                self.reconstruction_weight,
+            )
+            if error < self.target_error:
+                break
+        if not (error < 1e12 and np.isfinite(autoencoder.arrays()["numbers"]).all()):
+            autoencoder.set_arrays(**before)
+            raise DivergenceError(f"the encoder diverged; lower encoder_learning_rate ({self.encoder_learning_rate})")
+        if by_error:
+            self._kept_states.reprioritise(places, autoencoder.reconstruction_errors(states))
+        self.logger.record("train/reconstruction_error", error)

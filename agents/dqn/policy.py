@@ -1,0 +1,51 @@
+"""The Q-network of the `dqn` recipe."""
+
+from typing import Any
+
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
+
+from pendulum_envs.tasks.triple_pendulum import HISTORY
+
+
+class AngleHistoryFeatures(BaseFeaturesExtractor):
+    """Each link's newest angle as sine and cosine, and its last change, which is its velocity."""
+
+    def __init__(self, observation_space: spaces.Box, speed_scale: float = 5.0) -> None:
+        super().__init__(observation_space, 3 * observation_space.shape[0] // HISTORY)
+        self.speed_scale = speed_scale
+
+    def forward(self, observations: th.Tensor) -> th.Tensor:
+        newest, previous = observations[:, ::HISTORY], observations[:, 1::HISTORY]
+        return th.cat([newest.sin(), newest.cos(), self.speed_scale * (newest - previous)], dim=1)
+
+
+class _ValueAndAdvantage(th.nn.Module):
+    """A dueling head (Wang et al., 2016) without weights of its own."""
+
+    def __init__(self, n_actions: int, value_scale: float, advantage_scale: float, initial_value: float) -> None:
+        super().__init__()
+        self.initial_value = initial_value
+        mean = th.full((n_actions, n_actions), 1 / n_actions)
+        self.register_buffer("mix", value_scale * mean + advantage_scale * (th.eye(n_actions) - mean))
+
+    def forward(self, outputs: th.Tensor) -> th.Tensor:
+        return outputs @ self.get_buffer("mix") + self.initial_value
+
+
+class ScaledDQNPolicy(DQNPolicy):
+    """Scales the network's outputs up to the size of the returns, so that rewards can stay raw."""
+
+    def __init__(self, *args: Any, value_scale: float = 1.0, advantage_scale: float = 1.0, initial_value: float = 0.0, **kwargs: Any) -> None:
+        self._scales = {"value_scale": value_scale, "advantage_scale": advantage_scale, "initial_value": initial_value}
+        super().__init__(*args, **kwargs)
+
+    def make_q_net(self) -> QNetwork:
+        network = super().make_q_net()
+        network.q_net.append(_ValueAndAdvantage(int(network.action_space.n), **self._scales))
+        return network.to(self.device)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return super()._get_constructor_parameters() | self._scales

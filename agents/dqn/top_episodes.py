@@ -1,0 +1,213 @@
+"""A replay buffer of the best episodes so far (paper 2, section 4.1.1)."""
+
+import heapq
+import math
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.buffers import BaseBuffer, ReplayBuffer
+from stable_baselines3.common.type_aliases import ReplayBufferSamples
+from stable_baselines3.common.vec_env import VecNormalize
+
+from agents.dqn.transition_pool import TransitionPool
+from agents.storage import FORMAT_VERSION, check_format_version
+from pendulum_envs.checks import check_count
+
+
+class Episode(NamedTuple):
+    """What `score=` is given: one row for each step."""
+
+    observations: np.ndarray
+    next_observations: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    terminated: np.ndarray
+
+
+@dataclass
+class _Kept:
+    episode_return: float
+    holders: int = 0  # how many of the two lists, best and recent, have it
+
+
+class TopEpisodesReplayBuffer(ReplayBuffer):
+    """Keeps the `n_episodes` finished episodes with the highest return, and the latest `recent_episodes`.
+
+    Every kept transition is equally likely to be sampled. Until an episode has finished, samples come from
+    the unfinished ones. `score(episode)` ranks by something other than return; a tie keeps the older one.
+    `buffer_size` is ignored.
+    """
+
+    def __init__(
+        self,
+        buffer_size: int,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        device: th.device | str = "auto",
+        n_envs: int = 1,
+        optimize_memory_usage: bool = False,
+        handle_timeout_termination: bool = True,
+        n_episodes: int = 100,
+        recent_episodes: int = 0,
+        score: Callable[[Episode], float] | None = None,
+    ) -> None:
+        check_count("n_episodes", n_episodes)
+        check_count("recent_episodes", recent_episodes, low=0)
+        if isinstance(observation_space, spaces.Dict):
+            raise TypeError("TopEpisodesReplayBuffer does not take a Dict observation space")
+        if optimize_memory_usage:
+            raise ValueError("TopEpisodesReplayBuffer does not support optimize_memory_usage")
+        if score is not None and not callable(score):
+            raise TypeError(f"score must be a function of an episode, got {score!r}")
+        # ReplayBuffer's own constructor would allocate `buffer_size` transitions.
+        BaseBuffer.__init__(self, buffer_size, observation_space, action_space, device, n_envs)
+        self.format_version = FORMAT_VERSION
+        self.optimize_memory_usage, self.handle_timeout_termination = False, handle_timeout_termination
+        self.n_episodes, self.recent_episodes, self.score = n_episodes, recent_episodes, score
+        self._row = np.dtype(
+            [
+                ("observations", observation_space.dtype, self.obs_shape),
+                ("next_observations", observation_space.dtype, self.obs_shape),
+                ("actions", self._maybe_cast_dtype(action_space.dtype), (self.action_dim,)),
+                ("rewards", np.float32),
+                ("terminated", np.float32),
+            ],
+            align=True,
+        )
+        self.reset()
+
+    def reset(self) -> None:
+        self._pool = TransitionPool(self._row)
+        self._kept: dict[int, _Kept] = {}  # by order of finishing
+        self._best: list[tuple[float, int]] = []  # a heap of (score, -number): the first to go is on top
+        self._recent: deque[int] = deque()
+        self._finished = 0
+        self._clear_unfinished(self.n_envs)
+
+    def _clear_unfinished(self, n_envs: int) -> None:
+        self.n_envs = n_envs
+        self._unfinished = np.zeros((64, n_envs), self._row)  # a row for each call of `add`
+        self._columns = Episode(*(self._unfinished[name] for name in Episode._fields))
+        self._now = 0
+        self._began = np.zeros(n_envs, np.int64)  # the row where each env's episode starts
+        self._whole = np.ones(n_envs, bool)  # False if we missed that start
+        self._expected_steps = [1] * n_envs
+        self._expected_bytes = b""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "_columns"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format_version(state.get("format_version"), "the replay buffer")
+        self.__dict__.update(state)
+        self._columns = Episode(*(self._unfinished[name] for name in Episode._fields))
+
+    @property
+    def episode_returns(self) -> list[float]:
+        """The returns of the episodes that it holds, highest first."""
+        return sorted((kept.episode_return for kept in self._kept.values()), reverse=True)
+
+    def size(self) -> int:
+        """The number of transitions in finished episodes."""
+        return self._pool.size
+
+    def add(
+        self,
+        obs: np.ndarray,
+        next_obs: np.ndarray,
+        action: np.ndarray,
+        reward: np.ndarray,
+        done: np.ndarray,
+        infos: list[dict[str, Any]],
+    ) -> None:
+        if len(infos) != self.n_envs:  # loaded into a model with another number of envs
+            self._clear_unfinished(len(infos))
+        if self._now == len(self._unfinished):
+            self._make_room()
+        now, columns = self._now, self._columns
+        if obs.ndim == 1:  # a Discrete space
+            obs, next_obs = (array.reshape(self.n_envs, *self.obs_shape) for array in (obs, next_obs))
+        columns.observations[now], columns.next_observations[now] = obs, next_obs
+        columns.actions[now], columns.rewards[now] = action.reshape(self.n_envs, -1), reward
+        # Only our envs' info["step"] is known to count from 1 in each episode; they also give "height".
+        counted = "height" in infos[0] and "step" in infos[0]
+        steps = [info["step"] for info in infos] if counted else []
+        if obs.tobytes() != self._expected_bytes or steps != self._expected_steps:
+            self._drop_broken_episodes(steps, counted)
+        self._expected_bytes = next_obs.tobytes()
+        self._expected_steps = [step + 1 for step in steps] 
+        self._now += 1
+        for env in done.nonzero()[0].tolist():
+            timed_out = self.handle_timeout_termination and infos[env].get("TimeLimit.truncated", False)
+            rows = self._unfinished[self._began[env] : self._now, env].copy()
+            rows["terminated"][-1] = not timed_out
+            if self._whole[env]:
+                self._finish(rows)
+            self._began[env], self._whole[env] = self._now, True
+
+    def _drop_broken_episodes(self, steps: list[int], counted: bool) -> None:
+        """SB3 resets envs and skips transitions without telling its buffer. Never splice across that."""
+        now, columns = self._now, self._columns
+        running = self._began < now
+        moved = (columns.observations[now] != columns.next_observations[now - 1]).reshape(self.n_envs, -1).any(1)
+        broken = running & moved
+        if counted:
+            counts = np.array(steps)
+            broken |= running & (counts != self._expected_steps)
+            # The return of an episode that we joined part-way is unknown, so it cannot be ranked.
+            self._whole = np.where(broken | ~running, counts == 1, self._whole)
+        self._began[broken] = now
+
+    def _make_room(self) -> None:
+        oldest = self._began.min()
+        live = self._unfinished[oldest:]
+        self._unfinished = np.zeros((max(64, 2 * len(live), len(self._unfinished)), self.n_envs), self._row)
+        self._unfinished[: len(live)] = live
+        self._columns = Episode(*(self._unfinished[name] for name in Episode._fields))
+        self._began -= oldest
+        self._now = len(live)
+
+    def _finish(self, rows: np.ndarray) -> None:
+        episode_return = float(rows["rewards"].sum(dtype=np.float64))
+        score = self.score(Episode(*(rows[name] for name in Episode._fields))) if self.score else episode_return
+        if math.isnan(score):
+            raise ValueError("an episode's score is NaN, so it cannot be ranked")
+        number, self._finished = self._finished, self._finished + 1
+        self._kept[number] = _Kept(episode_return, holders=2)
+        self._recent.append(number)
+        heapq.heappush(self._best, (float(score), -number))
+        if len(self._best) > self.n_episodes:
+            self._release(-heapq.heappop(self._best)[1])
+        if len(self._recent) > self.recent_episodes:
+            self._release(self._recent.popleft())
+        if number in self._kept:
+            self._pool.add(number, rows)
+
+    def _release(self, number: int) -> None:
+        self._kept[number].holders -= 1
+        if not self._kept[number].holders:
+            del self._kept[number]
+            self._pool.discard(number)
+
+    def sample(self, batch_size: int, env: VecNormalize | None = None) -> ReplayBufferSamples:
+        rows = self._pool.rows
+        if not len(rows):
+            running = np.arange(self._now)[:, None] >= self._began
+            rows = self._unfinished[: self._now][running if running.any() else ...].ravel()
+        if not len(rows):
+            raise ValueError("cannot sample from an empty replay buffer")
+        # NumPy's global generator is the one that SB3 seeds.
+        batch = rows.take(np.random.randint(len(rows), size=batch_size))  # noqa: NPY002
+        arrays = (
+            self._normalize_obs(batch["observations"], env),
+            batch["actions"],
+            self._normalize_obs(batch["next_observations"], env),
+            batch["terminated"][:, None],
+            self._normalize_reward(batch["rewards"][:, None], env),
+        )
+        return ReplayBufferSamples(*(th.from_numpy(np.array(array)).to(self.device) for array in arrays))

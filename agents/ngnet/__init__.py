@@ -1,0 +1,1 @@
+"""The NGnet actor-critic of paper 1."""

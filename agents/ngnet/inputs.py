@@ -1,0 +1,69 @@
+"""From an observation to what a network reads: scaled to [-1, 1], and perhaps encoded."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from agents.ngnet.basis import CLAMP
+from agents.vectors import add_scaled
+from pendulum_envs.engine.jit import kernel
+
+
+class Encoder(NamedTuple):
+    """Two dense layers. Each has a row of weights for each input, and its biases in a last row."""
+
+    trig: np.ndarray  # which inputs are read as a cosine and a sine
+    first: np.ndarray
+    second: np.ndarray
+
+
+NO_ENCODER = Encoder(np.zeros(0, bool), np.zeros((0, 0)), np.zeros((0, 0)))
+
+
+@kernel
+def scale(ranges: np.ndarray, observation: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(observation)):
+        out[i] = 2 * (observation[i] - ranges[i, 0]) / (ranges[i, 1] - ranges[i, 0]) - 1
+
+
+@kernel
+def expand(trig: np.ndarray, scaled: np.ndarray, out: np.ndarray) -> None:
+    """The encoder's input, which is also what the decoder must give back."""
+    place = 0
+    for i in range(len(trig)):
+        if trig[i]:
+            out[place], out[place + 1] = math.cos(math.pi * scaled[i]), math.sin(math.pi * scaled[i])
+        else:
+            out[place] = min(max(scaled[i], -CLAMP), CLAMP)
+        place += 1 + trig[i]
+
+
+@kernel
+def dense(layer: np.ndarray, inputs: np.ndarray, out: np.ndarray) -> None:
+    for j in range(layer.shape[1]):
+        out[j] = layer[-1, j]
+    for i in range(len(layer) - 1):
+        add_scaled(out[: layer.shape[1]], inputs[i], layer[i])
+
+
+@kernel
+def squashed(layer: np.ndarray, inputs: np.ndarray, out: np.ndarray) -> None:
+    """A dense layer under x / sqrt(1 + x^2): shaped like tanh, but it vectorises."""
+    dense(layer, inputs, out)
+    for j in range(layer.shape[1]):
+        out[j] /= math.sqrt(1 + out[j] * out[j])
+
+
+@kernel
+def encode(encoder: Encoder, scaled: np.ndarray, work: np.ndarray, code: np.ndarray) -> None:
+    """`work` is two rows of scratch space. `code` may be `scaled` itself."""
+    expand(encoder.trig, scaled, work[0])
+    squashed(encoder.first, work[0], work[1])
+    squashed(encoder.second, work[1], code)
+
+
+@kernel
+def scale_all(ranges: np.ndarray, observations: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        scale(ranges, observations[i], out[i])

@@ -1,0 +1,112 @@
+"""The actor and the critic as an SB3 policy. They compute on the CPU, in NumPy arrays."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.policies import BasePolicy
+
+from agents.ngnet.acting import Actor, act_all
+from agents.ngnet.inputs import NO_ENCODER, Encoder, scale_all
+from agents.ngnet.network import NGnet
+from agents.ngnet.ranges import checked_periodic, checked_ranges
+
+
+class NGnetPolicy(BasePolicy):
+    """`units` are the keyword arguments of `NGnet`. `noise` is the size of the exploration noise."""
+
+    observation_space: spaces.Box
+    action_space: spaces.Box
+
+    def __init__(
+        self, observation_space: spaces.Box, action_space: spaces.Box, periodic: Any, noise: float, **units: Any
+    ) -> None:
+        super().__init__(observation_space, action_space)
+        self.n_inputs, self.n_actions = spaces.flatdim(observation_space), spaces.flatdim(action_space)
+        self.periodic = checked_periodic(periodic, self.n_inputs)
+        self.ranges = np.tile([-1.0, 1.0], (self.n_inputs, 1))  # until they are known
+        self.noise = float(noise)
+        self.rng = np.random.default_rng()  # `predict`'s own, so that calling it cannot change training
+        self._settings = {"periodic": self.periodic.tolist(), "noise": noise, **units}
+        self._build(**units)
+
+    def _build(self, **units: Any) -> None:
+        self.actor = NGnet(self.periodic, self.n_actions, **units)
+        self.critic = NGnet(self.periodic, 1, **units)
+
+    def _actor_encoder(self) -> Encoder:
+        return NO_ENCODER
+
+    def actor_inputs(self, scaled: np.ndarray) -> np.ndarray:
+        return scaled
+
+    def critic_inputs(self, scaled: np.ndarray) -> np.ndarray:
+        return scaled
+
+    def scale(self, observations: Any) -> np.ndarray:
+        """A row for each observation, with its usual range at [-1, 1]."""
+        rows = self._rows(observations)
+        scaled = np.empty(rows.shape)
+        scale_all(self.ranges, rows, scaled)
+        return scaled
+
+    def value(self, observations: Any) -> np.ndarray:
+        """Equation 11: the critic's estimate for each observation."""
+        return self.critic(self.critic_inputs(self.scale(observations)))[:, 0]
+
+    def compiled_actor(self) -> Actor:
+        """A view of the current weights for the kernels; take a new one after each update."""
+        encoder, basis = self._actor_encoder(), self.actor.basis
+        bounds = np.array([self.action_space.low.ravel(), self.action_space.high.ravel()], np.float64)
+        work = np.empty((4, max(self.n_inputs, *basis.shape, *encoder.first.shape, *encoder.second.shape)))
+        return Actor(self.ranges, encoder, basis, self.actor.weights, bounds, work)
+
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
+    ) -> tuple[np.ndarray, Any]:
+        if isinstance(observation, tuple) and isinstance(observation[-1], dict):
+            raise ValueError("predict takes the observation alone, not the (observation, info) of reset()")
+        rows = self._rows(observation)
+        shape = (len(rows), self.n_actions)
+        noise = np.zeros(shape) if deterministic else self.noise * self.rng.standard_normal(shape)
+        actions = np.empty(shape, np.float32)
+        act_all(self.compiled_actor(), rows, noise, actions)
+        batch = () if np.shape(observation) == self.observation_space.shape else (len(rows),)
+        return actions.reshape(*batch, *self.action_space.shape).astype(self.action_space.dtype), state
+
+    def _predict(self, observation: Any, deterministic: bool = False) -> th.Tensor:
+        return th.as_tensor(self.predict(observation.cpu().numpy(), deterministic=deterministic)[0])
+
+    forward = _predict
+
+    def _rows(self, observations: Any) -> np.ndarray:
+        array, shape = np.array(observations, np.float32, order="C"), self.observation_space.shape
+        if shape not in (array.shape, array.shape[1:]):
+            raise ValueError(f"an observation must have shape {shape}, got shape {array.shape}")
+        if not np.isfinite(array).all():
+            raise ValueError("an observation is NaN or infinite")
+        return array.reshape(-1, self.n_inputs)
+
+    def _parts(self) -> dict[str, Any]:
+        """Whatever has `arrays` and `set_arrays`."""
+        return {"actor": self.actor, "critic": self.critic}
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> dict[str, th.Tensor]:  # type: ignore[override]
+        arrays = {"ranges": self.ranges, "noise": np.array(self.noise)}
+        for prefix, part in self._parts().items():
+            arrays |= {f"{prefix}.{name}": array for name, array in part.arrays().items()}
+        return {name: th.tensor(array) for name, array in arrays.items()}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> None:
+        own = self.state_dict()
+        if strict and (odd := sorted(set(own) ^ set(state_dict))):
+            raise ValueError(f"the parameters do not fit this policy: {', '.join(odd)}")
+        arrays = {name: state_dict.get(name, own[name]).cpu().double().numpy().copy() for name in own}
+        self.ranges, self.noise = checked_ranges(arrays["ranges"], self.n_inputs), float(arrays["noise"])
+        for prefix, part in self._parts().items():
+            part.set_arrays(**{name: arrays[f"{prefix}.{name}"] for name in part.arrays()})
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return {"observation_space": self.observation_space, "action_space": self.action_space, **self._settings}

@@ -1,0 +1,60 @@
+"""How a segment changes the weights: as paper 1 has it, and in the normalised form that we use by default."""
+
+import numpy as np
+
+from agents.ngnet.basis import Activations
+from pendulum_envs.engine.jit import kernel
+
+H = dict(c0=1.2, c1=9.0, p=0.57, kappa=0.18, mem=0.1, la=0.4, wmax=18.0, shrink=0.25)
+
+
+def td_errors(rewards: np.ndarray, values: np.ndarray, gamma: float, terminated: bool) -> np.ndarray:
+    """Equation 3. A time limit is not terminal, so the last value then counts."""
+    following = values[1:].copy()
+    following[-1] *= not terminated
+    return rewards + gamma * following - values[:-1]
+
+
+@kernel
+def _sum_backwards(values: np.ndarray, decay: float) -> None:
+    for t in range(len(values) - 2, -1, -1):
+        values[t] += decay * values[t + 1]
+
+
+def traced(errors: np.ndarray, decay: float) -> np.ndarray:
+    """Equation 13, seen forwards: each step gets the later errors that its trace would still carry.
+
+    This equals the paper's backward trace exactly, because the weights stand still until the episode ends.
+    """
+    sums = errors.copy()
+    _sum_backwards(sums, float(decay))
+    return sums
+
+
+def critic_change(basis: Activations, traced_errors: np.ndarray, rate: float) -> np.ndarray:
+    """Equation 12, summed over the episode."""
+    return rate * basis.credit(traced_errors)
+
+
+def actor_change(basis: Activations, errors: np.ndarray, noise: np.ndarray, rate: float) -> np.ndarray:
+    """Equation 15, summed over the episode. `noise` is sigma times n, a column for each action."""
+    return rate * np.stack([basis.credit(errors * column) for column in noise.T])
+
+
+def critic_step_sizes(visits: np.ndarray) -> np.ndarray:
+    """Moves each unit by its mean error, however long the episode stayed near it."""
+    return 1 / (visits + H["c0"])
+
+
+def actor_step_sizes(
+    basis: Activations, visits: np.ndarray, advantages: np.ndarray, statistics: np.ndarray
+) -> np.ndarray:
+    """Divides each unit's step by the usual size of its advantages. Updates `statistics` in place.
+
+    The reward's scale drops out, and the tiny advantages near a balance count as much as a swing's.
+    """
+    statistics *= 1 - H["mem"]
+    statistics += basis.credit(advantages**2), visits
+    squares, counts = statistics
+    usual = np.sqrt(squares / (counts + 1e-9)) + H["kappa"] * np.sqrt(squares.sum() / counts.sum())
+    return 1 / ((usual + 1e-150) * H["c1"] * (1 + visits / H["c1"]) ** H["p"])

@@ -1,0 +1,44 @@
+"""Writing files so that a crash or a full disk keeps the old ones, and the version of what we store."""
+
+import contextlib
+import io
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+
+FORMAT_VERSION = 1  # of models, replay buffers, run folders and study records
+
+
+def check_format_version(version: object, what: object) -> None:
+    if version != FORMAT_VERSION:
+        raise ValueError(
+            f"{what} has format version {version}, but this pendulum-rl reads {FORMAT_VERSION}; upgrade it"
+        )
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[io.BufferedWriter]:
+    """A file that takes the place of `path` only once it is complete and on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def reading(path: object) -> Iterator[None]:
+    """Say that a file is damaged, whichever of many errors its parser raises."""
+    try:
+        yield
+    except (FileNotFoundError, PermissionError, IsADirectoryError, ImportError):
+        raise
+    except Exception as error:
+        raise ValueError(f"{path} is damaged or incomplete ({type(error).__name__}: {error})") from error
