@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import SyncVectorEnv, VectorEnv
+from gymnasium.vector import VectorEnv
 
 from agents.vec_env import is_native, make_batch
 from pendulum_envs import namespaced
@@ -15,8 +15,6 @@ from pendulum_envs.tasks.base import Task
 
 FIRST_SEED = 1_000_000  # far from the seeds that people train with
 DEFAULT_EPISODES = 20
-
-Wrapper = Callable[[gym.Env], gym.Env]
 
 
 @dataclass(frozen=True)
@@ -90,17 +88,12 @@ def check_policy_fits(policy: Any, observation_space: gym.Space, action_space: g
             raise ValueError(f"the model is for another env: its {name} is {own}, but {env_id} has {space}")
 
 
-def make_env(env_id: str, wrapper: Wrapper | None = None, **env_kwargs: Any) -> gym.Env:
-    env = gym.make(namespaced(env_id), **env_kwargs)
-    return wrapper(env) if wrapper else env
-
-
 def run_episodes(
     policy: Any,
     env_id: str,
     n_episodes: int | None = None,
     seed: int = FIRST_SEED,
-    wrapper: Wrapper | None = None,
+    wrapper: Callable[[gym.Env], gym.Env] | None = None,
     **env_kwargs: Any,
 ) -> Episodes:
     """Play one deterministic episode from each of the seeds `seed`, `seed + 1`, ..."""
@@ -112,7 +105,7 @@ def run_episodes(
     if task and not wrapper:
         envs = make_batch(env_id, n_episodes, **env_kwargs)
     else:
-        envs = SyncVectorEnv([lambda: make_env(env_id, wrapper, **env_kwargs)] * n_episodes)
+        envs = gym.make_vec(namespaced(env_id), n_episodes, "sync", wrappers=[wrapper] if wrapper else [], **env_kwargs)
     check_policy_fits(policy, envs.single_observation_space, envs.single_action_space, env_id)
     act, (observations, _) = as_batch_policy(policy), envs.reset(seed=seed)
     returns, lengths = np.zeros(n_episodes), np.zeros(n_episodes, int)
@@ -136,7 +129,7 @@ def evaluate(
     env_id: str,
     n_episodes: int | None = None,
     seed: int = FIRST_SEED,
-    wrapper: Wrapper | None = None,
+    wrapper: Callable[[gym.Env], gym.Env] | None = None,
     **env_kwargs: Any,
 ) -> Evaluation:
     """Score an agent, or a function from one observation to one action, on the env's own goal.

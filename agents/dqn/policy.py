@@ -13,7 +13,7 @@ from pendulum_envs.tasks.triple_pendulum import HISTORY
 class AngleHistoryFeatures(BaseFeaturesExtractor):
     """Each link's newest angle as sine and cosine, and its last change, which is its velocity."""
 
-    def __init__(self, observation_space: spaces.Box, speed_scale: float = 5.0) -> None:
+    def __init__(self, observation_space: spaces.Box, speed_scale: float = 10.0) -> None:
         super().__init__(observation_space, 3 * observation_space.shape[0] // HISTORY)
         self.speed_scale = speed_scale
 

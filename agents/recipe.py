@@ -1,0 +1,95 @@
+"""A recipe: an environment, an algorithm, its settings and a step budget."""
+
+import copy
+import dataclasses
+import inspect
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from stable_baselines3.common import buffers, env_util
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.vec_env import VecEnv
+
+from agents.dqn.top_episodes import TopEpisodesReplayBuffer
+from agents.vec_env import is_native, make_vec_env
+from pendulum_envs.checks import check_count
+
+_SHORT_NAMES = {"ReplayBuffer": buffers.ReplayBuffer, "TopEpisodesReplayBuffer": TopEpisodesReplayBuffer}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    env_id: str
+    algorithm: type[BaseAlgorithm]
+    settings: Mapping[str, Any]  # the algorithm's keyword arguments, `policy` among them
+    total_timesteps: int
+    n_envs: int = 1
+    env_kwargs: Mapping[str, Any] = field(default_factory=dict)  # for training and scoring alike
+    training_env_kwargs: Mapping[str, Any] = field(default_factory=dict)
+    training_wrapper: Callable[[VecEnv], VecEnv] | None = None
+    evaluate_every: int = 100  # episodes
+    description: str = field(default="", compare=False)
+
+    def __post_init__(self) -> None:
+        for name in ("total_timesteps", "n_envs", "evaluate_every"):
+            check_count(name, getattr(self, name))
+
+    def replace(self, **overrides: Any) -> "Recipe":
+        """Change fields or settings. A dotted name reaches into a dict: `{"env_kwargs.pole_mass": 0.2}`."""
+        fields = {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
+        for name in sorted(overrides, key=lambda name: name != "replay_buffer_class"):
+            value, path = overrides[name], name.split(".")
+            if isinstance(value, str) and name.endswith(("_class", "_fn", "algorithm")):
+                value = _resolve_class(name, value)
+            if name == "replay_buffer_class" and value is not fields["settings"].get(name):
+                fields = _with(fields, ["settings", "replay_buffer_kwargs"], {})  # they were the old class's
+            fields = _with(fields, path if path[0] in fields else ["settings", *path], value)
+        recipe = Recipe(**fields)
+        known = recipe.defaults()
+        if unknown := [name for name in recipe.settings if name not in known]:
+            raise TypeError(f"{recipe.algorithm.__name__} has no setting {', '.join(unknown)}")
+        return recipe
+
+    def defaults(self) -> dict[str, Any]:
+        """Every setting that the algorithm takes, with its default."""
+        found: dict[str, Any] = {}
+        for owner in self.algorithm.__mro__:
+            parameters = inspect.signature(owner.__init__).parameters.values()  # type: ignore[misc]
+            named = {p.name: p.default for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+            found = named | found
+            if all(p.kind is not p.VAR_KEYWORD for p in parameters):
+                break
+        return {name: found[name] for name in found if name not in ("self", "env", "seed", "_init_setup_model")}
+
+    def make_env(self) -> VecEnv:
+        """The training env."""
+        kwargs = {**self.env_kwargs, **self.training_env_kwargs}
+        env: VecEnv
+        if is_native(self.env_id):
+            env = make_vec_env(self.env_id, self.n_envs, **kwargs)
+        else:
+            env = env_util.make_vec_env(self.env_id, self.n_envs, env_kwargs=kwargs)
+        return self.training_wrapper(env) if self.training_wrapper else env
+
+    def build(self, seed: int | None = None) -> BaseAlgorithm:
+        if seed is not None:
+            check_count("seed", seed, low=0, high=2**32 - 1)
+        # SB3 writes into the dicts that it is given.
+        return self.algorithm(env=self.make_env(), seed=seed, **copy.deepcopy(dict(self.settings)))
+
+
+def _with(mapping: Mapping[str, Any], path: list[str], value: Any) -> dict[str, Any]:
+    key, *rest = path
+    inner = mapping.get(key) or {}
+    if rest and not isinstance(inner, Mapping):
+        raise TypeError(f"{key} is not a dict, so {'.'.join(path)} cannot be set")
+    return {**mapping, key: _with(inner, rest, value) if rest else value}
+
+
+def _resolve_class(setting: str, name: str) -> Any:
+    try:
+        return _SHORT_NAMES.get(name) or pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ValueError(f"{setting}: cannot find {name}; name it as module:Class") from error

@@ -1,0 +1,151 @@
+"""The named recipes. docs/reproduction.md says which constants are the papers' and which are ours."""
+
+import math
+from typing import Any
+
+import torch as th
+from stable_baselines3 import DQN
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.utils import LinearSchedule
+
+from agents.autoencoder.algorithm import AEStateWrapper
+from agents.dqn.policy import AngleHistoryFeatures, ScaledDQNPolicy
+from agents.dqn.top_episodes import TopEpisodesReplayBuffer
+from agents.ngnet.actor_critic import NGnetActorCritic
+from agents.planning.imitation import PlanImitation
+from agents.recipe import Recipe
+from pendulum_envs.checks import check_choice
+
+CART_POLE, TRIPLE = "CartPoleSwingUp-v0", "TriplePendulum-v0"
+
+_PAPER_1 = {
+    "policy": "NGnetPolicy",
+    "update": "paper",
+    "grid": 5,
+    "learning_rate": 0.17,
+    "critic_learning_rate": 0.029,
+    "gamma": 0.9923,
+    "trace_decay": 0.98,
+    "noise": 3.9,
+    "noise_correlation": 0.978,
+    "width": 0.525,
+    "input_ranges": [(-3.3, 3.3), (-4.6, 4.6), (-math.pi, math.pi), (-10.1, 10.1)],
+}
+
+
+def _paper_autoencoder(measures: str, **tuned: float) -> Recipe:
+    settings = {
+        **_PAPER_1,
+        **{"latent_dim": 3, "code_grid": 7, "hidden_units": 16, "train_states": 1000, "buffer_states": 100_000},
+        **{"value_head": False, "trig": False, "refit": False},
+        **{"raw_actor": "a" in measures, "single_pass": "b" in measures, "state_buffer": "c" in measures},
+        **tuned,
+    }
+    described = f"measures ({', '.join(measures)})" if measures else "none of its measures"
+    return Recipe(CART_POLE, AEStateWrapper, settings, 2_000_000, description=f"paper 1, autoencoder with {described}")
+
+
+def _imitation(env_id: str, plan_seconds: float, rounds: int) -> Recipe:
+    return Recipe(
+        env_id,
+        PlanImitation,
+        {"policy": "MlpPolicy", "plan_seconds": plan_seconds},
+        total_timesteps=rounds * 128 * 500,
+        n_envs=128,
+        training_env_kwargs={"start_noise": 0.08},
+        evaluate_every=512,
+        description="a network that learns from a planned swing-up",
+    )
+
+
+RECIPES: dict[str, Recipe] = {
+    "ngnet": Recipe(
+        CART_POLE, NGnetActorCritic, {"policy": "NGnetPolicy"}, 500_000, evaluate_every=25,
+        description="our best NGnet actor-critic",
+    ),
+    "ae": Recipe(
+        CART_POLE, AEStateWrapper, {"policy": "NGnetPolicy"}, 1_000_000,
+        description="our best actor-critic with an autoencoder",
+    ),
+    "dqn": Recipe(
+        TRIPLE,
+        DQN,
+        {
+            "policy": ScaledDQNPolicy,
+            "learning_rate": LinearSchedule(5e-3, 5e-5, 1.0),
+            "batch_size": 256,
+            "gamma": 0.95,
+            "learning_starts": 2400,
+            "train_freq": 8,
+            "gradient_steps": 6,
+            "target_update_interval": 64,
+            "exploration_fraction": 0.4,
+            "exploration_final_eps": 0.05,
+            "replay_buffer_class": TopEpisodesReplayBuffer,
+            "replay_buffer_kwargs": {"n_episodes": 100, "recent_episodes": 50},
+            "policy_kwargs": {
+                "net_arch": [64, 64],
+                "activation_fn": th.nn.SiLU,
+                "features_extractor_class": AngleHistoryFeatures,
+                "value_scale": 20.0,
+                "advantage_scale": 10.0,
+                "initial_value": 300.0,  # the most that can be had, 15 / (1 - gamma): the unknown looks good
+                "optimizer_kwargs": {"fused": True},
+            },
+        },
+        total_timesteps=400 * 300,
+        n_envs=8,
+        evaluate_every=16,
+        description="our best DQN with top-episode replay",
+    ),
+    "ngnet-paper": Recipe(CART_POLE, NGnetActorCritic, _PAPER_1, 2_000_000, description="paper 1, no autoencoder"),
+    "ae-paper-none": _paper_autoencoder(""),
+    "ae-paper-a": _paper_autoencoder("a"),
+    "ae-paper-ab": _paper_autoencoder("ab"),
+    "ae-paper-abc": _paper_autoencoder("abc"),
+    "dqn-paper": Recipe(
+        TRIPLE,
+        DQN,
+        {
+            "policy": "MlpPolicy",
+            "learning_rate": 1e-3,
+            "batch_size": 32,
+            "gamma": 0.9,
+            "buffer_size": 100 * 300,  # read only by an ordinary buffer put in its place
+            "learning_starts": 0,
+            # A round is one episode in each of 100 envs, then one update for each of them.
+            "train_freq": 300,
+            "gradient_steps": 100,
+            "target_update_interval": 100 * 300,
+            "max_grad_norm": 1e9,
+            "exploration_initial_eps": 0.99,
+            "exploration_final_eps": 0.69,
+            "exploration_fraction": 1.0,
+            "replay_buffer_class": TopEpisodesReplayBuffer,
+            "replay_buffer_kwargs": {"n_episodes": 100},
+            "policy_kwargs": {
+                "net_arch": [16, 64, 256, 1024],
+                "activation_fn": th.nn.LeakyReLU,
+                "optimizer_kwargs": {"fused": True},
+            },
+        },
+        total_timesteps=30_000 * 300,
+        n_envs=100,
+        description="paper 2, as published",
+    ),
+    "coupled-triple": _imitation("CoupledTriplePendulum-v0", plan_seconds=4.0, rounds=20),
+    "cart-double": _imitation("CartDoublePoleSwingUp-v0", plan_seconds=3.0, rounds=20),
+    "cart-triple": _imitation("CartTriplePoleSwingUp-v0", plan_seconds=3.0, rounds=60),
+}
+
+
+def get_recipe(recipe: str | Recipe, **overrides: Any) -> Recipe:
+    if not isinstance(recipe, Recipe):
+        check_choice("the recipe", recipe, RECIPES)
+        recipe = RECIPES[recipe]
+    return recipe.replace(**overrides)
+
+
+def make_agent(name: str | Recipe, seed: int | None = None, **overrides: Any) -> BaseAlgorithm:
+    """A recipe, built: an ordinary SB3 agent with its env. See `Recipe.replace` for the overrides."""
+    return get_recipe(name, **overrides).build(seed)
