@@ -57,12 +57,19 @@ class Algorithm(BaseAlgorithm):
     def _init_callback(self, callback: MaybeCallback, progress_bar: bool = False) -> BaseCallback:
         if progress_bar:
             given = [] if callback is None else callback if isinstance(callback, list) else [callback]
-            callback = [*(c if isinstance(c, BaseCallback) else ConvertCallback(c) for c in given), ProgressBar()]
+            callback = [
+                *(c if isinstance(c, BaseCallback) else ConvertCallback(c) for c in given),
+                ProgressBar(),
+            ]
         return super()._init_callback(callback or [])
 
-    def _count_episodes(self, infos: list[dict[str, Any]], dones: np.ndarray, log_interval: int | None) -> None:
+    def _count_episodes(
+        self, infos: list[dict[str, Any]], dones: np.ndarray, log_interval: int | None
+    ) -> None:
         self._update_info_buffer(infos, dones)
-        self._update_current_progress_remaining(min(self.num_timesteps, self._total_timesteps), self._total_timesteps)
+        self._update_current_progress_remaining(
+            min(self.num_timesteps, self._total_timesteps), self._total_timesteps
+        )
         before = self._episode_num
         self._episode_num += int(dones.sum())
         if log_interval and self._episode_num // log_interval > before // log_interval:

@@ -41,7 +41,9 @@ def describe(value: Any, within: tuple[int, ...] = ()) -> Any:
     if isinstance(value, Mapping):
         return {str(key): inner(value[key]) for key in sorted(value, key=str)}
     if isinstance(value, list | tuple | set | frozenset):
-        return [inner(item) for item in (value if isinstance(value, list | tuple) else sorted(value, key=repr))]
+        return [
+            inner(item) for item in (value if isinstance(value, list | tuple) else sorted(value, key=repr))
+        ]
     if isinstance(value, functools.partial):
         return inner([value.func, value.args, value.keywords])
     if isinstance(value, CodeType):
@@ -58,6 +60,9 @@ def describe(value: Any, within: tuple[int, ...] = ()) -> Any:
 
 def _contents(value: type | FunctionType) -> Any:
     if isinstance(value, type):
-        return [value.__bases__, [member for member in vars(value).values() if isinstance(member, FunctionType)]]
+        return [
+            value.__bases__,
+            [member for member in vars(value).values() if isinstance(member, FunctionType)],
+        ]
     used = inspect.getclosurevars(value)
     return [value.__code__, value.__defaults__, used.nonlocals, used.globals]

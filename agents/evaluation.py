@@ -81,7 +81,9 @@ def as_batch_policy(policy: Any) -> Callable[[np.ndarray], np.ndarray]:
     return act
 
 
-def check_policy_fits(policy: Any, observation_space: gym.Space, action_space: gym.Space, env_id: str) -> None:
+def check_policy_fits(
+    policy: Any, observation_space: gym.Space, action_space: gym.Space, env_id: str
+) -> None:
     for name, space in (("observation_space", observation_space), ("action_space", action_space)):
         own = getattr(policy, name, space)
         if own != space:
@@ -105,7 +107,9 @@ def run_episodes(
     if task and not wrapper:
         envs = make_batch(env_id, n_episodes, **env_kwargs)
     else:
-        envs = gym.make_vec(namespaced(env_id), n_episodes, "sync", wrappers=[wrapper] if wrapper else [], **env_kwargs)
+        envs = gym.make_vec(
+            namespaced(env_id), n_episodes, "sync", wrappers=[wrapper] if wrapper else [], **env_kwargs
+        )
     check_policy_fits(policy, envs.single_observation_space, envs.single_action_space, env_id)
     act, (observations, _) = as_batch_policy(policy), envs.reset(seed=seed)
     returns, lengths = np.zeros(n_episodes), np.zeros(n_episodes, int)

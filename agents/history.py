@@ -64,6 +64,8 @@ class History(EpisodeCallback):
         episodes = run_episodes(self.model, self.recipe.env_id, **self.recipe.env_kwargs)
         result = episodes.evaluation()
         place = [len(self.episode_rows), self.model.num_timesteps, round(seconds, 3)]
-        self.evaluation_rows.append([*place, result.mean_return, result.solved_share or 0.0, bool(result.solved)])
+        self.evaluation_rows.append(
+            [*place, result.mean_return, result.solved_share or 0.0, bool(result.solved)]
+        )
         self.on_evaluation(episodes)
         self._clock_start = time.perf_counter() - seconds

@@ -52,6 +52,10 @@ class Recipe:
             raise TypeError(f"{recipe.algorithm.__name__} has no setting {', '.join(unknown)}")
         return recipe
 
+    def has(self, **overrides: Any) -> bool:
+        """Whether these overrides would change nothing."""
+        return self.replace(**overrides) == self
+
     def defaults(self) -> dict[str, Any]:
         """Every setting that the algorithm takes, with its default."""
         found: dict[str, Any] = {}
@@ -61,7 +65,9 @@ class Recipe:
             found = named | found
             if all(p.kind is not p.VAR_KEYWORD for p in parameters):
                 break
-        return {name: found[name] for name in found if name not in ("self", "env", "seed", "_init_setup_model")}
+        return {
+            name: found[name] for name in found if name not in ("self", "env", "seed", "_init_setup_model")
+        }
 
     def make_env(self) -> VecEnv:
         """The training env."""

@@ -22,6 +22,7 @@ _PAPER_1 = {
     "policy": "NGnetPolicy",
     "update": "paper",
     "grid": 5,
+    "settling_steps": None,
     "learning_rate": 0.17,
     "critic_learning_rate": 0.029,
     "gamma": 0.9923,
@@ -36,13 +37,21 @@ _PAPER_1 = {
 def _paper_autoencoder(measures: str, **tuned: float) -> Recipe:
     settings = {
         **_PAPER_1,
-        **{"latent_dim": 3, "code_grid": 7, "hidden_units": 16, "train_states": 1000, "buffer_states": 100_000},
+        **{
+            "latent_dim": 3,
+            "code_grid": 7,
+            "hidden_units": 16,
+            "train_states": 1000,
+            "buffer_states": 100_000,
+        },
         **{"value_head": False, "trig": False, "refit": False},
         **{"raw_actor": "a" in measures, "single_pass": "b" in measures, "state_buffer": "c" in measures},
         **tuned,
     }
     described = f"measures ({', '.join(measures)})" if measures else "none of its measures"
-    return Recipe(CART_POLE, AEStateWrapper, settings, 2_000_000, description=f"paper 1, autoencoder with {described}")
+    return Recipe(
+        CART_POLE, AEStateWrapper, settings, 2_000_000, description=f"paper 1, autoencoder with {described}"
+    )
 
 
 def _imitation(env_id: str, plan_seconds: float, rounds: int) -> Recipe:
@@ -60,12 +69,35 @@ def _imitation(env_id: str, plan_seconds: float, rounds: int) -> Recipe:
 
 RECIPES: dict[str, Recipe] = {
     "ngnet": Recipe(
-        CART_POLE, NGnetActorCritic, {"policy": "NGnetPolicy"}, 500_000, evaluate_every=25,
+        CART_POLE,
+        NGnetActorCritic,
+        {"policy": "NGnetPolicy"},
+        500_000,
+        evaluate_every=25,
         description="our best NGnet actor-critic",
     ),
     "ae": Recipe(
-        CART_POLE, AEStateWrapper, {"policy": "NGnetPolicy"}, 1_000_000,
+        CART_POLE,
+        AEStateWrapper,
+        {"policy": "NGnetPolicy"},
+        1_000_000,
         description="our best actor-critic with an autoencoder",
+    ),
+    "ae-sensors": Recipe(
+        CART_POLE,
+        AEStateWrapper,
+        {
+            "policy": "NGnetPolicy",
+            "latent_dim": 5,
+            "raw_actor": False,
+            "reconstruction_weight": 3.0,
+            "encoder_learning_rate": 5e-4,
+            "refit": False,
+"code_grid": 6,
+        },
+        1_000_000,
+        env_kwargs={"sensors": 32},
+        description="the same through 32 noisy sensors, where no grid fits",
     ),
     "dqn": Recipe(
         TRIPLE,
@@ -98,7 +130,9 @@ RECIPES: dict[str, Recipe] = {
         evaluate_every=16,
         description="our best DQN with top-episode replay",
     ),
-    "ngnet-paper": Recipe(CART_POLE, NGnetActorCritic, _PAPER_1, 2_000_000, description="paper 1, no autoencoder"),
+    "ngnet-paper": Recipe(
+        CART_POLE, NGnetActorCritic, _PAPER_1, 2_000_000, description="paper 1, no autoencoder"
+    ),
     "ae-paper-none": _paper_autoencoder(""),
     "ae-paper-a": _paper_autoencoder("a"),
     "ae-paper-ab": _paper_autoencoder("ab"),

@@ -94,7 +94,14 @@ class AEStateWrapper(NGnetActorCritic):
         super()._check_settings()
         for name in ("raw_actor", "single_pass", "state_buffer", "value_head", "trig", "refit"):
             check_choice(name, getattr(self, name), (True, False))
-        for name in ("batch_size", "train_states", "buffer_states", "max_passes", "refit_states", "refit_window"):
+        for name in (
+            "batch_size",
+            "train_states",
+            "buffer_states",
+            "max_passes",
+            "refit_states",
+            "refit_window",
+        ):
             check_count(name, getattr(self, name))
         for name in ("encoder_learning_rate", "target_error", "reconstruction_weight"):
             check_number(name, getattr(self, name), low=0)
@@ -162,7 +169,7 @@ class AEStateWrapper(NGnetActorCritic):
             order = self._rng.permutation(len(states))
             error = autoencoder.train_pass(
                 states[order],
-                self.encoder_learning_rate,
+                self.encoder_learning_rate * self._settling(),
                 self.batch_size,
                 targets[order] if self.value_head else None,
                 self.reconstruction_weight,
@@ -171,7 +178,9 @@ class AEStateWrapper(NGnetActorCritic):
                 break
         if not (error < 1e12 and np.isfinite(autoencoder.arrays()["numbers"]).all()):
             autoencoder.set_arrays(**before)
-            raise DivergenceError(f"the encoder diverged; lower encoder_learning_rate ({self.encoder_learning_rate})")
+            raise DivergenceError(
+                f"the encoder diverged; lower encoder_learning_rate ({self.encoder_learning_rate})"
+            )
         if by_error:
             self._kept_states.reprioritise(places, autoencoder.reconstruction_errors(states))
         self.logger.record("train/reconstruction_error", error)

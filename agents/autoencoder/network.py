@@ -20,7 +20,9 @@ INPUT, ENCODING, CODE, DECODING, OUTPUT, HEAD, VALUE = range(7)
 
 
 @kernel
-def _back(layer: np.ndarray, gradient: np.ndarray, values: np.ndarray, slopes: np.ndarray, at: int, to: int) -> None:
+def _back(
+    layer: np.ndarray, gradient: np.ndarray, values: np.ndarray, slopes: np.ndarray, at: int, to: int
+) -> None:
     """Backpropagate through the layer that leads from row `at` to row `to`."""
     slope = slopes[to, : layer.shape[1]]
     if to != OUTPUT and to != VALUE:
@@ -66,7 +68,9 @@ def _add_gradients(
             for j in range(layers[layer].shape[1]):
                 slopes[row, j] = 0.0
         for i in range(size):
-            slopes[OUTPUT, i] = 2 * loss_weights[0] * (values[OUTPUT, i] - values[INPUT, i]) / (size * len(states))
+            slopes[OUTPUT, i] = (
+                2 * loss_weights[0] * (values[OUTPUT, i] - values[INPUT, i]) / (size * len(states))
+            )
         if loss_weights[1]:
             squashed(layers[4], values[CODE], values[HEAD])
             dense(layers[5], values[HEAD], values[VALUE])
@@ -100,7 +104,9 @@ def _expand_all(trig: np.ndarray, states: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
-def _errors(trig: np.ndarray, layers: Layers, states: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+def _errors(
+    trig: np.ndarray, layers: Layers, states: np.ndarray, values: np.ndarray, out: np.ndarray
+) -> None:
     for i in range(len(states)):
         out[i] = _reconstruct(trig, layers, states[i], values)
 
@@ -108,13 +114,17 @@ def _errors(trig: np.ndarray, layers: Layers, states: np.ndarray, values: np.nda
 class Autoencoder:
     """For states scaled to about [-1, 1]; codes lie in (-1, 1). `trig` marks inputs that are angles over pi."""
 
-    def __init__(self, trig: np.ndarray, latent_dim: int, hidden_units: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, trig: np.ndarray, latent_dim: int, hidden_units: int, rng: np.random.Generator
+    ) -> None:
         check_count("hidden_units", hidden_units, high=MAX_WIDTH)
         check_count("latent_dim", latent_dim, high=hidden_units)
         self.trig, self.latent_dim = np.array(trig, bool), latent_dim
         size, hidden = len(self.trig) + int(self.trig.sum()), hidden_units
         sizes = [(size, hidden), (hidden, latent_dim), (latent_dim, hidden), (hidden, size)]
-        self._shapes = [(inputs + 1, outputs) for inputs, outputs in [*sizes, (latent_dim, hidden), (hidden, 1)]]
+        self._shapes = [
+            (inputs + 1, outputs) for inputs, outputs in [*sizes, (latent_dim, hidden), (hidden, 1)]
+        ]
         self._numbers = np.zeros((4, sum(map(math.prod, self._shapes))))
         self._steps = 0.0
         for layer in self.layers:
@@ -193,5 +203,7 @@ class Autoencoder:
 
     def set_arrays(self, numbers: np.ndarray, steps: np.ndarray) -> None:
         if numbers.shape != self._numbers.shape:
-            raise ValueError(f"{numbers.shape[-1]} weights do not fit an autoencoder of {self._numbers.shape[1]}")
+            raise ValueError(
+                f"{numbers.shape[-1]} weights do not fit an autoencoder of {self._numbers.shape[1]}"
+            )
         self._numbers, self._steps = numbers, float(steps)

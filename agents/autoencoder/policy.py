@@ -13,7 +13,14 @@ from agents.ngnet.policy import NGnetPolicy
 
 class AEPolicy(NGnetPolicy):
     def _build(  # type: ignore[override]
-        self, latent_dim: int, hidden_units: int, trig: bool, raw_actor: bool, code_grid: Grid, grid: Grid, **units: Any
+        self,
+        latent_dim: int,
+        hidden_units: int,
+        trig: bool,
+        raw_actor: bool,
+        code_grid: Grid,
+        grid: Grid,
+        **units: Any,
     ) -> None:
         self.raw_actor = raw_actor
         rng = np.random.default_rng(th.randint(2**62, ()).item())  # type: ignore[arg-type]  # SB3 seeds torch

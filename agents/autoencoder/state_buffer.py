@@ -27,7 +27,11 @@ class StateBuffer:
         return len(self._rows)
 
     def add(
-        self, states: np.ndarray, returns: np.ndarray, rng: np.random.Generator, errors: np.ndarray | None = None
+        self,
+        states: np.ndarray,
+        returns: np.ndarray,
+        rng: np.random.Generator,
+        errors: np.ndarray | None = None,
     ) -> None:
         rows = np.column_stack([states, returns]).astype(np.float32)
         if self.selection == "latest":

@@ -25,7 +25,9 @@ class AngleHistoryFeatures(BaseFeaturesExtractor):
 class _ValueAndAdvantage(th.nn.Module):
     """A dueling head (Wang et al., 2016) without weights of its own."""
 
-    def __init__(self, n_actions: int, value_scale: float, advantage_scale: float, initial_value: float) -> None:
+    def __init__(
+        self, n_actions: int, value_scale: float, advantage_scale: float, initial_value: float
+    ) -> None:
         super().__init__()
         self.initial_value = initial_value
         mean = th.full((n_actions, n_actions), 1 / n_actions)
@@ -38,8 +40,19 @@ class _ValueAndAdvantage(th.nn.Module):
 class ScaledDQNPolicy(DQNPolicy):
     """Scales the network's outputs up to the size of the returns, so that rewards can stay raw."""
 
-    def __init__(self, *args: Any, value_scale: float = 1.0, advantage_scale: float = 1.0, initial_value: float = 0.0, **kwargs: Any) -> None:
-        self._scales = {"value_scale": value_scale, "advantage_scale": advantage_scale, "initial_value": initial_value}
+    def __init__(
+        self,
+        *args: Any,
+        value_scale: float = 1.0,
+        advantage_scale: float = 1.0,
+        initial_value: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        self._scales = {
+            "value_scale": value_scale,
+            "advantage_scale": advantage_scale,
+            "initial_value": initial_value,
+        }
         super().__init__(*args, **kwargs)
 
     def make_q_net(self) -> QNetwork:

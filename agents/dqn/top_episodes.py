@@ -140,7 +140,7 @@ class TopEpisodesReplayBuffer(ReplayBuffer):
         if obs.tobytes() != self._expected_bytes or steps != self._expected_steps:
             self._drop_broken_episodes(steps, counted)
         self._expected_bytes = next_obs.tobytes()
-        self._expected_steps = [step + 1 for step in steps] 
+        self._expected_steps = [step + 1 for step in steps]
         self._now += 1
         for env in done.nonzero()[0].tolist():
             timed_out = self.handle_timeout_termination and infos[env].get("TimeLimit.truncated", False)
@@ -154,7 +154,9 @@ class TopEpisodesReplayBuffer(ReplayBuffer):
         """SB3 resets envs and skips transitions without telling its buffer. Never splice across that."""
         now, columns = self._now, self._columns
         running = self._began < now
-        moved = (columns.observations[now] != columns.next_observations[now - 1]).reshape(self.n_envs, -1).any(1)
+        moved = (
+            (columns.observations[now] != columns.next_observations[now - 1]).reshape(self.n_envs, -1).any(1)
+        )
         broken = running & moved
         if counted:
             counts = np.array(steps)
@@ -174,7 +176,9 @@ class TopEpisodesReplayBuffer(ReplayBuffer):
 
     def _finish(self, rows: np.ndarray) -> None:
         episode_return = float(rows["rewards"].sum(dtype=np.float64))
-        score = self.score(Episode(*(rows[name] for name in Episode._fields))) if self.score else episode_return
+        score = (
+            self.score(Episode(*(rows[name] for name in Episode._fields))) if self.score else episode_return
+        )
         if math.isnan(score):
             raise ValueError("an episode's score is NaN, so it cannot be ranked")
         number, self._finished = self._finished, self._finished + 1

@@ -18,7 +18,6 @@ from agents.ngnet.network import Grid
 from agents.ngnet.policy import NGnetPolicy
 from agents.ngnet.ranges import checked_ranges, estimate_ranges, published
 from agents.ngnet.rollout import Rollout, Segment, explore, record
-from agents.ngnet.updates import H
 from pendulum_envs.checks import check_choice, check_count, check_number, check_positive
 
 MAX_STEPS = 1_000_000
@@ -39,6 +38,7 @@ class NGnetActorCritic(Algorithm):
     :param max_units: the most incremental units
     :param input_ranges: (low, high) for each input; by default the env's own, else found in a warm-up
     :param periodic: for each input, whether its range wraps around
+    :param settling_steps: the actor's rate is a half after this many steps, a third after twice as many, ...
     :param warmup_steps: random steps for finding the ranges
     :param n_steps: an episode longer than this is learned from in parts
     :param device: accepted as in SB3; these networks always run on the CPU
@@ -67,6 +67,7 @@ class NGnetActorCritic(Algorithm):
         max_units: int = 1000,
         input_ranges: Any = None,
         periodic: Any = None,
+        settling_steps: int | None = 400_000,
         warmup_steps: int = 4000,
         n_steps: int = 1000,
         policy_kwargs: dict[str, Any] | None = None,
@@ -94,6 +95,7 @@ class NGnetActorCritic(Algorithm):
         self.grid, self.width, self.spacing, self.max_units = grid, width, spacing, max_units
         self.input_ranges, self.periodic = input_ranges, periodic
         self.warmup_steps, self.n_steps = warmup_steps, n_steps
+        self.settling_steps, self._steps_learned = settling_steps, 0
         self._warmup_observations: list[np.ndarray] = []
         self._reward_range, self._recent_reward = [np.inf, -np.inf], 0.0
         if _init_setup_model:
@@ -110,6 +112,8 @@ class NGnetActorCritic(Algorithm):
             check_number(name, getattr(self, name), 0, 1)
         check_positive("noise", self.noise)
         check_choice("update", self.update, ("normalised", "paper"))
+        if self.settling_steps is not None:
+            check_count("settling_steps", self.settling_steps)
         check_count("warmup_steps", self.warmup_steps)
         check_count("n_steps", self.n_steps, high=MAX_STEPS)
 
@@ -202,6 +206,7 @@ class NGnetActorCritic(Algorithm):
             self._note_rewards(segment.rewards)
             self._learn_from(segment, scaled)
             self._n_updates += 1
+            self._steps_learned += len(segment.rewards)
         rollout.restart(env, self._rng, self.policy.noise, self.noise_correlation)
 
     def _warm_up(self, observations: np.ndarray) -> None:
@@ -210,15 +215,19 @@ class NGnetActorCritic(Algorithm):
             seen, self._warmup_observations = np.concatenate(self._warmup_observations), []
             self.input_ranges = self.policy.ranges = estimate_ranges(seen, self.observation_space)
 
+    def _settling(self) -> float:
+        return 1 / (1 + self._steps_learned / self.settling_steps) if self.settling_steps else 1.0
+
     def _note_rewards(self, rewards: np.ndarray) -> None:
-        """Shrink the noise as the rewards near the best ever seen."""
         low, high = self._reward_range = [
             min(self._reward_range[0], float(rewards.min())),
             max(self._reward_range[1], float(rewards.max())),
         ]
-        self._recent_reward += (0.1 if self._n_updates else 1.0) * (float(rewards.mean()) - self._recent_reward)
-        if self.update == "normalised" and high > low:
-            self.policy.noise = self.noise * max((high - self._recent_reward) / (high - low), 0.01) ** H["shrink"]
+        self._recent_reward += (0.1 if self._n_updates else 1.0) * (
+            float(rewards.mean()) - self._recent_reward
+        )
+        if self.update == "normalised":
+            self.policy.noise = self.noise * updates.noise_share(self._recent_reward, low, high)
 
     def _learn_from(self, segment: Segment, scaled: np.ndarray) -> None:
         self.policy.actor.grow(scaled)
@@ -236,18 +245,20 @@ class NGnetActorCritic(Algorithm):
         traced_errors = updates.traced(errors, self.trace_decay)
         shared = critic_basis is actor_basis
         critic_basis, actor_basis = critic_basis.first(steps), actor_basis.first(steps)
-        rate = self.lr_schedule(self._current_progress_remaining)
-        critic_change = updates.critic_change(critic_basis, traced_errors, self.critic_learning_rate * train_critic)
+        rate = self.lr_schedule(self._current_progress_remaining) * self._settling()
+        critic_change = updates.critic_change(
+            critic_basis, traced_errors, self.critic_learning_rate * train_critic
+        )
         if self.update == "paper":
             actor_weights = actor.weights + updates.actor_change(actor_basis, errors, segment.noise, rate)
         else:
             visits = critic_basis.credit(np.ones(steps))
             critic_change *= updates.critic_step_sizes(visits)
             visits = visits if shared else actor_basis.credit(np.ones(steps))
-            advantages = updates.traced(errors, H["la"])
+            advantages = updates.traced(errors, updates.ADVANTAGE_DECAY)
             change = updates.actor_change(actor_basis, advantages, segment.noise / self.policy.noise, rate)
             change *= updates.actor_step_sizes(actor_basis, visits, advantages, actor.statistics)
-            actor_weights = np.clip(actor.weights + change, -H["wmax"], H["wmax"])
+            actor_weights = np.clip(actor.weights + change, -updates.WEIGHT_LIMIT, updates.WEIGHT_LIMIT)
         self._accept(critic.weights + critic_change, actor_weights)
         self.logger.record("train/learning_rate", rate)
         self.logger.record("train/td_error", float(np.sqrt(errors @ errors / steps)))
@@ -258,7 +269,9 @@ class NGnetActorCritic(Algorithm):
         """Take the new weights, unless they show that learning has blown up."""
         largest_return = max(*map(abs, self._reward_range), 1e-30) / max(1 - self.gamma, 1e-6)
         if not np.abs(critic_weights).max() <= 1e6 * largest_return:
-            raise DivergenceError(f"the critic diverged; lower critic_learning_rate ({self.critic_learning_rate})")
+            raise DivergenceError(
+                f"the critic diverged; lower critic_learning_rate ({self.critic_learning_rate})"
+            )
         if not np.isfinite(actor_weights).all():
             raise DivergenceError(f"the actor diverged; lower learning_rate ({self.learning_rate})")
         self.policy.critic.weights, self.policy.actor.weights = critic_weights, actor_weights

@@ -13,7 +13,9 @@ import numpy as np
 from pendulum_envs.engine.jit import kernel
 
 CLAMP = 1.5  # inputs are held within this many times their range
-NEGLIGIBLE = 36.0  # exp(-36) is below the rounding of a sum with 1
+# Units whose exponent is this far above the nearest one's count as 0: below rounding on a grid, and below
+# 1e-5 for placed units, of which there are too many to take every exponential.
+GRID_CUTOFF, PLACED_CUTOFF = 36.0, 12.0
 
 
 class Basis(NamedTuple):
@@ -34,7 +36,9 @@ class Basis(NamedTuple):
         if inputs.ndim != 2 or inputs.shape[1] != len(self.periodic):
             raise ValueError(f"the basis takes rows of {len(self.periodic)} inputs, got shape {inputs.shape}")
         rows, columns = (np.empty((len(inputs), size)) for size in self.shape)
-        _activate_all(self, np.ascontiguousarray(inputs, np.float64), np.empty(max(self.shape)), rows, columns)
+        _activate_all(
+            self, np.ascontiguousarray(inputs, np.float64), np.empty(max(self.shape)), rows, columns
+        )
         return Activations(rows, columns)
 
 
@@ -64,21 +68,23 @@ def _offset(value: float, centre: float, periodic: bool) -> float:
 
 
 @kernel
-def _normalise(exponents: np.ndarray) -> None:
+def _normalise(exponents: np.ndarray, cutoff: float) -> None:
     """Equations 8 and 9, in place. Measured from the nearest unit, the sum cannot underflow."""
     nearest, total = math.inf, 0.0
     for exponent in exponents:
         nearest = min(nearest, exponent)
     for unit in range(len(exponents)):
         excess = exponents[unit] - nearest
-        exponents[unit] = math.exp(-excess) if excess < NEGLIGIBLE else 0.0
+        exponents[unit] = math.exp(-excess) if excess < cutoff else 0.0
         total += exponents[unit]
     for unit in range(len(exponents)):
         exponents[unit] /= total
 
 
 @kernel
-def _grid_factor(basis: Basis, point: np.ndarray, first: int, last: int, work: np.ndarray, out: np.ndarray) -> None:
+def _grid_factor(
+    basis: Basis, point: np.ndarray, first: int, last: int, work: np.ndarray, out: np.ndarray
+) -> None:
     """The product of the bases of axes `first` to `last`, built up in place; earlier axes vary slowest."""
     out[0], size = 1.0, 1
     for axis in range(first, last):
@@ -88,7 +94,7 @@ def _grid_factor(basis: Basis, point: np.ndarray, first: int, last: int, work: n
         sharpness = 0.5 / (basis.width * spacing) ** 2
         for unit in range(count):
             work[unit] = sharpness * _offset(point[axis], lowest + unit * spacing, periodic) ** 2
-        _normalise(work[:count])
+        _normalise(work[:count], GRID_CUTOFF)
         for before in range(size - 1, -1, -1):
             factor = out[before]
             for unit in range(count):
@@ -107,7 +113,9 @@ def _squared_distances(periodic: np.ndarray, centres: np.ndarray, point: np.ndar
 
 
 @kernel
-def activate(basis: Basis, point: np.ndarray, work: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
+def activate(
+    basis: Basis, point: np.ndarray, work: np.ndarray, rows: np.ndarray, columns: np.ndarray
+) -> None:
     """Both factors for one input. `work` is scratch space, as long as the longer factor."""
     axes = len(basis.counts)
     if axes:
@@ -118,11 +126,13 @@ def activate(basis: Basis, point: np.ndarray, work: np.ndarray, rows: np.ndarray
         _squared_distances(basis.periodic, basis.centres, point, columns)
         for unit in range(len(columns)):
             columns[unit] *= sharpness
-        _normalise(columns)
+        _normalise(columns, PLACED_CUTOFF)
 
 
 @kernel
-def _activate_all(basis: Basis, points: np.ndarray, work: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
+def _activate_all(
+    basis: Basis, points: np.ndarray, work: np.ndarray, rows: np.ndarray, columns: np.ndarray
+) -> None:
     for i in range(len(points)):
         activate(basis, points[i], work, rows[i], columns[i])
 

@@ -16,7 +16,15 @@ from agents.ngnet.acting import Actor
 from agents.ngnet.rollout import Rollout, explore, record
 from agents.vec_env import NativeVecEnv
 from pendulum_envs.engine.jit import kernel
-from pendulum_envs.engine.kernels import HEIGHT, LANES, REWARD, TERMINATED, TRUNCATED, advance_block, load_actions
+from pendulum_envs.engine.kernels import (
+    HEIGHT,
+    LANES,
+    REWARD,
+    TERMINATED,
+    TRUNCATED,
+    advance_block,
+    load_actions,
+)
 from pendulum_envs.engine.simulator import Simulator
 from pendulum_envs.env import PendulumEnv
 

@@ -21,7 +21,9 @@ def grid_counts(grid: Grid, periodic: np.ndarray) -> list[int]:
     axes = len(periodic)
     if isinstance(grid, str):
         if grid not in ("auto", "incremental"):
-            raise ValueError(f'a grid must be "auto", "incremental", a count or a count for each axis: {grid!r}')
+            raise ValueError(
+                f'a grid must be "auto", "incremental", a count or a count for each axis: {grid!r}'
+            )
         if grid == "incremental" or axes not in UNITS_PER_AXIS:
             return []
         return [UNITS_PER_AXIS[axes] * 3 // 2 if wraps else UNITS_PER_AXIS[axes] for wraps in periodic]
@@ -52,7 +54,7 @@ class NGnet:
         max_units: int = 1000,
     ) -> None:
         periodic = np.array(periodic, bool)
-        spacing = 0.25 * math.sqrt(len(periodic)) if spacing is None else spacing
+        spacing = 0.18 * math.sqrt(len(periodic)) if spacing is None else spacing
         check_number("width", width, 1e-3, 1e3)
         check_number("spacing", spacing, 1e-6, 1e6)
         check_count("max_units", max_units, high=MAX_PLACED_UNITS)
@@ -81,17 +83,21 @@ class NGnet:
             return
         centres = np.zeros((len(self.basis.periodic), self.max_units))
         centres[:, :before] = self.basis.centres
-        after = place_units(self.basis, np.ascontiguousarray(inputs), centres, before, np.empty(self.max_units))
+        after = place_units(
+            self.basis, np.ascontiguousarray(inputs), centres, before, np.empty(self.max_units)
+        )
         if after > before:
             self.weights = np.concatenate([self.weights, self(centres[:, before:after].T).T[:, None]], axis=2)
             self.statistics = np.pad(self.statistics, ((0, 0), (0, 0), (0, after - before)))
             self.basis = self.basis._replace(centres=centres[:, :after].copy())
 
-    def refit(self, inputs: np.ndarray, targets: np.ndarray, ridge: float, iterations: int = 10) -> None:
+    def refit(self, inputs: np.ndarray, targets: np.ndarray, ridge: float, iterations: int = 5) -> None:
         """Least squares on `targets` (a column for each output), with a ridge on the change of the weights."""
         activations = self.basis(inputs)
         shape, size = self.basis.shape, (self.n_units, self.n_units)
-        squares = Activations(activations.rows**2, activations.columns**2).credit(np.ones(len(inputs))).ravel()
+        squares = (
+            Activations(activations.rows**2, activations.columns**2).credit(np.ones(len(inputs))).ravel()
+        )
 
         def normal_matrix(change: np.ndarray) -> np.ndarray:
             return activations.credit(activations.output(change.reshape(shape))).ravel() + ridge * change

@@ -21,7 +21,12 @@ class NGnetPolicy(BasePolicy):
     action_space: spaces.Box
 
     def __init__(
-        self, observation_space: spaces.Box, action_space: spaces.Box, periodic: Any, noise: float, **units: Any
+        self,
+        observation_space: spaces.Box,
+        action_space: spaces.Box,
+        periodic: Any,
+        noise: float,
+        **units: Any,
     ) -> None:
         super().__init__(observation_space, action_space)
         self.n_inputs, self.n_actions = spaces.flatdim(observation_space), spaces.flatdim(action_space)
@@ -99,7 +104,9 @@ class NGnetPolicy(BasePolicy):
             arrays |= {f"{prefix}.{name}": array for name, array in part.arrays().items()}
         return {name: th.tensor(array) for name, array in arrays.items()}
 
-    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> None:
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> None:
         own = self.state_dict()
         if strict and (odd := sorted(set(own) ^ set(state_dict))):
             raise ValueError(f"the parameters do not fit this policy: {', '.join(odd)}")
@@ -109,4 +116,8 @@ class NGnetPolicy(BasePolicy):
             part.set_arrays(**{name: arrays[f"{prefix}.{name}"] for name in part.arrays()})
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
-        return {"observation_space": self.observation_space, "action_space": self.action_space, **self._settings}
+        return {
+            "observation_space": self.observation_space,
+            "action_space": self.action_space,
+            **self._settings,
+        }

@@ -26,7 +26,9 @@ def published(env: VecEnv | None, name: str) -> Any:
 def checked_ranges(ranges: Any, size: int) -> np.ndarray:
     array = np.array(ranges, np.float64)
     if array.shape != (size, 2) or not np.isfinite(array).all() or not (array[:, 0] < array[:, 1]).all():
-        raise ValueError(f"input_ranges must be {size} finite pairs (low, high) with low < high, got {ranges}")
+        raise ValueError(
+            f"input_ranges must be {size} finite pairs (low, high) with low < high, got {ranges}"
+        )
     return array
 
 

@@ -5,7 +5,15 @@ import numpy as np
 from agents.ngnet.basis import Activations
 from pendulum_envs.engine.jit import kernel
 
-H = dict(c0=1.2, c1=9.0, p=0.57, kappa=0.18, mem=0.1, la=0.4, wmax=18.0, shrink=0.25)
+# The normalised form's constants, found by a search on the cart-pole. None has a unit of reward.
+CRITIC_PRIOR = 1.2  # steps: a unit that was barely visited barely moves
+ACTOR_PRIOR = 9.0  # likewise
+VISIT_POWER = 0.57  # the actor's step is divided by about the root of the visits, as noise adds up
+ADVANTAGE_DECAY = 0.4  # of the trace in the actor's advantage
+FORGETTING = 0.1  # of the advantages' size, in an update
+OVERALL_SHARE = 0.18  # of the advantages' overall size, added to each unit's own
+WEIGHT_LIMIT = 18.0  # further into the sigmoid, noise would no longer change the action
+NOISE_POWER = 0.25
 
 
 def td_errors(rewards: np.ndarray, values: np.ndarray, gamma: float, terminated: bool) -> np.ndarray:
@@ -43,7 +51,7 @@ def actor_change(basis: Activations, errors: np.ndarray, noise: np.ndarray, rate
 
 def critic_step_sizes(visits: np.ndarray) -> np.ndarray:
     """Moves each unit by its mean error, however long the episode stayed near it."""
-    return 1 / (visits + H["c0"])
+    return 1 / (visits + CRITIC_PRIOR)
 
 
 def actor_step_sizes(
@@ -53,8 +61,15 @@ def actor_step_sizes(
 
     The reward's scale drops out, and the tiny advantages near a balance count as much as a swing's.
     """
-    statistics *= 1 - H["mem"]
+    statistics *= 1 - FORGETTING
     statistics += basis.credit(advantages**2), visits
     squares, counts = statistics
-    usual = np.sqrt(squares / (counts + 1e-9)) + H["kappa"] * np.sqrt(squares.sum() / counts.sum())
-    return 1 / ((usual + 1e-150) * H["c1"] * (1 + visits / H["c1"]) ** H["p"])
+    usual = np.sqrt(squares / (counts + 1e-9)) + OVERALL_SHARE * np.sqrt(squares.sum() / counts.sum())
+    return 1 / ((usual + 1e-150) * ACTOR_PRIOR * (1 + visits / ACTOR_PRIOR) ** VISIT_POWER)
+
+
+def noise_share(recent_reward: float, lowest: float, highest: float) -> float:
+    """Exploration shrinks as the rewards near the best ever seen."""
+    return (
+        max((highest - recent_reward) / (highest - lowest), 0.01) ** NOISE_POWER if highest > lowest else 1.0
+    )

@@ -16,7 +16,9 @@ class Dynamics:
     def __init__(self, task: Task) -> None:
         plain = task.observation == "angles" and task.action_repeat == 1
         if not (isinstance(task, RigidTask) and plain) or task.discrete_actions or task.sensors:
-            raise ValueError("planning needs a cart-pole or a rigid chain with its default observations and actions")
+            raise ValueError(
+                "planning needs a cart-pole or a rigid chain with its default observations and actions"
+            )
         self.task = task
         self.angles = np.array([channel.periodic for channel in task.channels()])
         self.hanging = np.pi * self.angles

@@ -54,10 +54,24 @@ class PlanImitation(Algorithm):
         _init_setup_model: bool = True,
     ) -> None:
         logging: dict[str, Any] = {"tensorboard_log": tensorboard_log, "verbose": verbose}
-        super().__init__(policy, env, learning_rate, policy_kwargs, device=device, support_multi_env=True, seed=seed, **logging)
+        super().__init__(
+            policy,
+            env,
+            learning_rate,
+            policy_kwargs,
+            device=device,
+            support_multi_env=True,
+            seed=seed,
+            **logging,
+        )
         check_number("pushes", pushes, 0, 1)
         self.plan_seconds, self.pushes = plan_seconds, pushes
-        self.n_steps, self.gradient_steps, self.batch_size, self.memory = n_steps, gradient_steps, batch_size, memory
+        self.n_steps, self.gradient_steps, self.batch_size, self.memory = (
+            n_steps,
+            gradient_steps,
+            batch_size,
+            memory,
+        )
         for name in ("n_steps", "gradient_steps", "batch_size", "memory"):
             check_count(name, getattr(self, name))
         self.teacher: TrajectoryController | None = None
@@ -68,7 +82,9 @@ class PlanImitation(Algorithm):
     def _setup_model(self) -> None:
         self._setup_lr_schedule()
         self.set_random_seed(self.seed)
-        policy: Any = self.policy_class(self.observation_space, self.action_space, self.lr_schedule, **self.policy_kwargs)
+        policy: Any = self.policy_class(
+            self.observation_space, self.action_space, self.lr_schedule, **self.policy_kwargs
+        )
         self.policy = policy.to(self.device)
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
@@ -86,7 +102,9 @@ class PlanImitation(Algorithm):
         if (env := self.env) is None or not env.has_attr("task"):
             raise ValueError("PlanImitation needs one of our rigid chains as its env")
         self._last_obs = None  # the teacher counts steps, so episodes must start afresh
-        total_timesteps, callback = self._setup_learn(total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar)
+        total_timesteps, callback = self._setup_learn(
+            total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
+        )
         callback.on_training_start(locals(), globals())
         task = env.get_attr("task", [0])[0]
         teacher = self.teacher = self.teacher or TrajectoryController.plan(task, self.plan_seconds, self._rng)
@@ -100,10 +118,14 @@ class PlanImitation(Algorithm):
             for _ in range(min(self.n_steps, -((self.num_timesteps - total_timesteps) // self.n_envs))):
                 commands = teacher.command(new_obs, steps)
                 on_plan &= np.abs(commands).max(axis=1) < LOST_COMMAND
-                kept = on_plan & ((steps < len(teacher.states)) | (self._rng.random(self.n_envs) < BALANCE_SHARE))
+                kept = on_plan & (
+                    (steps < len(teacher.states)) | (self._rng.random(self.n_envs) < BALANCE_SHARE)
+                )
                 lessons.append(np.hstack([new_obs[kept], commands[kept]], dtype=np.float32))
                 actions = own_share * self.predict(new_obs)[0] + (1 - own_share) * np.clip(commands, -1, 1)
-                new_obs, _, dones, infos = env.step(actions + push_sizes * self._rng.standard_normal(actions.shape))
+                new_obs, _, dones, infos = env.step(
+                    actions + push_sizes * self._rng.standard_normal(actions.shape)
+                )
                 steps, on_plan = np.where(dones, 0, steps + 1), on_plan | dones
                 self.num_timesteps += self.n_envs
                 if dones.any():
@@ -119,12 +141,16 @@ class PlanImitation(Algorithm):
 
     def _train(self, lessons: np.ndarray) -> None:
         policy, size = self.policy, -self.policy.network[-1].out_features  # type: ignore[operator]
-        self._update_current_progress_remaining(min(self.num_timesteps, self._total_timesteps), self._total_timesteps)
+        self._update_current_progress_remaining(
+            min(self.num_timesteps, self._total_timesteps), self._total_timesteps
+        )
         self._update_learning_rate(policy.optimizer)
         rows = th.as_tensor(lessons, device=self.device)
         features, commands = policy.features(rows[:, :size]), rows[:, size:]
         for batch in th.randint(len(rows), (self.gradient_steps, self.batch_size)):
-            loss = th.nn.functional.smooth_l1_loss(policy.network(features[batch]), commands[batch], beta=0.05)
+            loss = th.nn.functional.smooth_l1_loss(
+                policy.network(features[batch]), commands[batch], beta=0.05
+            )
             policy.optimizer.zero_grad()
             loss.backward()
             policy.optimizer.step()

@@ -25,11 +25,17 @@ class ChainFeatures(BaseFeaturesExtractor):
 
 class ImitationPolicy(BasePolicy):
     def __init__(
-        self, observation_space: spaces.Box, action_space: spaces.Box, lr_schedule: Schedule, net_arch: Any = (128, 128, 128)
+        self,
+        observation_space: spaces.Box,
+        action_space: spaces.Box,
+        lr_schedule: Schedule,
+        net_arch: Any = (128, 128, 128),
     ) -> None:
         super().__init__(observation_space, action_space)
         self.net_arch, self.features = list(net_arch), ChainFeatures(observation_space)
-        self.network = th.nn.Sequential(*create_mlp(self.features.features_dim, action_space.shape[0], self.net_arch, th.nn.SiLU))
+        self.network = th.nn.Sequential(
+            *create_mlp(self.features.features_dim, action_space.shape[0], self.net_arch, th.nn.SiLU)
+        )
         self.optimizer = th.optim.Adam(self.parameters(), lr_schedule(1), betas=(0.9, 0.99), fused=True)
 
     def forward(self, observation: Any, deterministic: bool = True) -> th.Tensor:

@@ -24,7 +24,9 @@ class TrajectoryController:
     angles: np.ndarray
 
     @classmethod
-    def plan(cls, task: Task, seconds: float = 3.5, seed: int | np.random.Generator | None = None) -> "TrajectoryController":
+    def plan(
+        cls, task: Task, seconds: float = 3.5, seed: int | np.random.Generator | None = None
+    ) -> "TrajectoryController":
         """Of many planned swing-ups that take `seconds`, the one that best survives disturbances."""
         check_number("seconds", seconds, 0.1, 60)
         dynamics, rng = Dynamics(task), np.random.default_rng(seed)
@@ -54,7 +56,9 @@ class TrajectoryController:
 
     def _robustness(self, dynamics: Dynamics, rng: np.random.Generator) -> float:
         """The share of rough trials that end balanced, less a little for needing strong feedback."""
-        states = dynamics.hanging + TRIAL_NOISE * self.angles * rng.standard_normal((TRIAL_STARTS, len(self.angles)))
+        states = dynamics.hanging + TRIAL_NOISE * self.angles * rng.standard_normal(
+            (TRIAL_STARTS, len(self.angles))
+        )
         alive = np.ones(TRIAL_STARTS, bool)
         for step in range(len(self.states) + round(1 / dynamics.task.dt)):
             actions = self.command(states, np.full(TRIAL_STARTS, step))
@@ -69,10 +73,16 @@ class TrajectoryController:
     def command(self, observations: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """The actions before clipping, for rows of observations at these steps of their episodes."""
         rows = np.minimum(steps, len(self.states) - 1)
-        return self.actions[rows] + np.einsum("eas,es->ea", self.gains[rows], self.deviation(observations, steps))
+        return self.actions[rows] + np.einsum(
+            "eas,es->ea", self.gains[rows], self.deviation(observations, steps)
+        )
 
     def predict(
-        self, observation: np.ndarray, state: Any = None, episode_start: Any = None, deterministic: bool = True
+        self,
+        observation: np.ndarray,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
     ) -> tuple[np.ndarray, np.ndarray]:
         """As a recurrent SB3 policy: pass the returned state, which counts the steps, to the next call."""
         rows = np.atleast_2d(observation)

@@ -76,7 +76,9 @@ def plan_swing_ups(
     damping, each = np.ones(guesses), np.arange(guesses)
     for _ in range(iterations):
         changes, gains = _improve(dynamics, states, efforts, damping)
-        tried = _roll_out(dynamics, efforts[:, None] + STEP_SIZES[:, None, None] * changes[:, None], gains, states)
+        tried = _roll_out(
+            dynamics, efforts[:, None] + STEP_SIZES[:, None, None] * changes[:, None], gains, states
+        )
         best = tried[2].argmin(axis=0)
         better = tried[2][best, each] < costs
         winners = best[better], each[better]

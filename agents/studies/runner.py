@@ -23,6 +23,7 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_N
 class Results:
     records: dict[str, list[Record]]  # by label, in the order of the seeds; diverged runs among them
     failures: dict[tuple[str, int], str]  # runs that left no record, by label and seed; they are tried again
+    files: dict[tuple[str, int], Path]
 
 
 def grid(recipe: str | Recipe, choices: Mapping[str, Sequence[Any]]) -> dict[str, Recipe]:
@@ -35,7 +36,9 @@ def grid(recipe: str | Recipe, choices: Mapping[str, Sequence[Any]]) -> dict[str
         overrides = dict(zip(choices, combination, strict=True))
         label = ", ".join(f"{name}={getattr(value, '__name__', value)}" for name, value in overrides.items())
         label = label or (recipe if isinstance(recipe, str) else "recipe")
-        variants[f"{label} #{len(variants) + 1}" if label in variants else label] = get_recipe(recipe, **overrides)
+        variants[f"{label} #{len(variants) + 1}" if label in variants else label] = get_recipe(
+            recipe, **overrides
+        )
     return variants
 
 
@@ -71,7 +74,9 @@ def run_variants(
     if workers is not None:
         check_count("workers", workers)
     folder.mkdir(parents=True, exist_ok=True)
-    jobs = {(label, seed): Job(recipe, int(seed), probe) for seed in seeds for label, recipe in variants.items()}
+    jobs = {
+        (label, seed): Job(recipe, int(seed), probe) for seed in seeds for label, recipe in variants.items()
+    }
     paths = {run: folder / job.file_name for run, job in jobs.items()}
     records = {path: Record.load(path) for path in paths.values() if path.exists()}
     missing = {paths[run]: job for run, job in jobs.items() if paths[run] not in records}
@@ -88,6 +93,10 @@ def run_variants(
                     records[path] = future.result()
                     records[path].save(path)
     return Results(
-        {label: [records[path] for seed in seeds if (path := paths[label, seed]) in records] for label in variants},
+        {
+            label: [records[path] for seed in seeds if (path := paths[label, seed]) in records]
+            for label in variants
+        },
         {run: errors[path] for run, path in paths.items() if path in errors},
+        paths,
     )

@@ -85,11 +85,11 @@ def _scramble(counter: np.uint64) -> np.uint64:
 
 
 @kernel
-def _draw_noise(block: np.ndarray, lane: int, first_row: int, last_row: int, step: float) -> None:
-    """Fill rows with standard normal numbers that depend on the env's stream and on `step` alone."""
-    counter = _scramble(np.uint64(block[STREAM, lane])) + np.uint64(step) * np.uint64(len(block))
-    for row in range(first_row, last_row):
-        bits = _scramble(counter + np.uint64(row))
+def _draw_noise(block: np.ndarray, lane: int, first_row: int, step: float) -> None:
+    """Fill the last rows with standard normal numbers that depend on the env's stream and on `step` alone."""
+    counter = _scramble(np.uint64(block[STREAM, lane])) + (np.uint64(step) << np.uint64(16))
+    for row in range(first_row, len(block)):
+        bits = _scramble(counter + np.uint64(row - first_row))
         radius = math.sqrt(-2 * math.log((float(bits >> np.uint64(32)) + 0.5) / 2.0**32))
         block[row, lane] = radius * math.cos(2 * math.pi * float(bits & np.uint64(2**32 - 1)) / 2.0**32)
 
@@ -107,7 +107,7 @@ def reset_envs(plans: np.ndarray, table: np.ndarray, envs: np.ndarray) -> None:
     for env in envs:
         block, lane = table[env // LANES], env % LANES
         block[STREAM, lane] += 1
-        _draw_noise(block, lane, plan.noise_row, len(block), 0.0)
+        _draw_noise(block, lane, plan.noise_row, 0.0)
         for row in range(STEP, plan.observation_row):
             block[row, lane] = 0
         for other in range(LANES):
@@ -141,7 +141,7 @@ def load_actions(plan: Any, block: np.ndarray, actions: np.ndarray, first: int, 
     motors, levels = plan.motors, plan.levels
     if plan.sensor_row < len(block):
         for lane in range(count):
-            _draw_noise(block, lane, plan.sensor_row, len(block), block[STEP, lane] + 1)
+            _draw_noise(block, lane, plan.sensor_row, block[STEP, lane] + 1)
     if levels:
         for lane in range(count):
             rest = int(actions[first + lane])

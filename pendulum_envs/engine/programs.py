@@ -43,7 +43,16 @@ class CompiledTask:
         addresses = [address for program in self._programs for address in program.addresses]
         counts = task.substeps, task.action_repeat, task.n_motors, task.discrete_actions or 0
         self.plan = np.array(
-            [(*addresses, *counts, self.observation_rows.start, self.noise_rows.start, self.sensor_rows.start)], PLAN
+            [
+                (
+                    *addresses,
+                    *counts,
+                    self.observation_rows.start,
+                    self.noise_rows.start,
+                    self.sensor_rows.start,
+                )
+            ],
+            PLAN,
         )
 
     def _start(self, block: Tape) -> None:

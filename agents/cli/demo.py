@@ -1,0 +1,35 @@
+"""Both papers' tasks, trained from scratch until they are solved."""
+
+import itertools
+from pathlib import Path
+
+from agents.cli.training import train_run
+from agents.cli.viewing import record
+from agents.recipes import RECIPES
+from agents.runs import CURVE, Run, RunLog
+
+PAPERS = {"ngnet": "about -150 after 2,000 episodes", "dqn": "holds at episode 25,590 (no return is printed)"}
+
+
+def run_demo(parent: Path, seed: int) -> bool:
+    """Returns whether both were solved. Each demo gets a new folder under `parent`."""
+    names = itertools.chain(["demo"], (f"demo-{number}" for number in itertools.count(2)))
+    folder = next(parent / name for name in names if not (parent / name).exists())
+    solved = True
+    for name, paper in PAPERS.items():
+        run = Run.create(folder / name, name, RECIPES[name], seed)
+        print(f"Training {name} on {run.recipe.env_id}")
+        log = RunLog(run, until_solved=True)
+        agent, interrupted = train_run(run, log)
+        if interrupted:
+            raise KeyboardInterrupt
+        record(agent, run.recipe, run.folder / "swing_up.gif")
+        last = log.evaluations.iloc[-1]
+        solved &= bool(last["solved"])
+        verdict = "solved" if last["solved"] else "NOT solved"
+        print(
+            f"  ours:  {last['return']:.1f} after {last['episode']} episodes and {last['seconds']:.1f} s: {verdict}"
+        )
+        print(f"  paper: {paper}")
+        print(f"  see {run.folder / 'swing_up.gif'} and {run.folder / CURVE}\n")
+    return solved

@@ -1,0 +1,91 @@
+"""The tables and the figure that every study gets."""
+
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from agents.figures import panels, running_mean
+from agents.storage import replacing
+from agents.studies import measures
+from agents.studies.measures import each, median_interval
+from agents.studies.records import Record
+
+Records = dict[str, list[Record]]
+
+_MEASURES = {
+    "last 100 training episodes": measures.last_mean,
+    "final greedy return": measures.greedy_return,
+    "first solved at episode": measures.first_solved,
+}
+
+
+def markdown_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    def line(cells: Sequence[object]) -> str:
+        texts = (re.sub(r"([\\|<`*]|(?<=\])\()", r"\\\1", " ".join(str(cell).split())) for cell in cells)
+        return f"| {' | '.join(texts)} |\n"
+
+    return line(header) + line(["---"] * len(header)) + "".join(map(line, rows))
+
+
+def summary_table(records: Records) -> str:
+    rows = [
+        [
+            label,
+            *(median_interval(each(measure, runs)) for measure in _MEASURES.values()),
+            measures.share_interval(map(measures.ends_solved, runs)),
+        ]
+        for label, runs in records.items()
+    ]
+    return markdown_table(["variant", *_MEASURES, "solved at the end"], rows)
+
+
+def save_runs_csv(path: Path, records: Records, files: dict[tuple[str, int], Path]) -> None:
+    rows = [
+        {
+            "variant": re.sub(r"^(?=\s*[=+\-@])", "'", label),  # or a spreadsheet would run it as a formula
+            "seed": run.seed,
+            **{name: measure(run) for name, measure in _MEASURES.items()},
+            "solved at the end": measures.ends_solved(run),
+            "seconds": measures.seconds(run),
+            "error": run.error,
+            "record": files[label, run.seed].name,
+        }
+        for label, runs in records.items()
+        for run in runs
+    ]
+    with replacing(path) as file:
+        pd.DataFrame(rows).to_csv(file, index=False)
+
+
+def draw_spread(axes: Any, curves: list[pd.Series], colour: str, label: str) -> None:
+    """The median over seeds, with the middle half and the whole range as bands."""
+    table = pd.concat(curves, axis=1).sort_index().ffill()
+    if table.empty:
+        return
+    low, lower, median, upper, high = table.astype(float).quantile([0, 0.25, 0.5, 0.75, 1], axis=1).to_numpy()
+    axes.fill_between(table.index, low, high, color=colour, alpha=0.12, lw=0)
+    axes.fill_between(table.index, lower, upper, color=colour, alpha=0.25, lw=0)
+    axes.plot(table.index, median, color=colour, lw=1.2, label=label)
+
+
+def training_curves(runs: list[Record]) -> list[pd.Series]:
+    return [running_mean(run.episodes).set_axis(run.episodes["episode"]) for run in runs]
+
+
+def save_curves(path: Path, records: Records) -> None:
+    columns = min(len(records), 4 if len(records) in (4, 7, 8) else 3)
+    one_env = len({runs[0].settings["env_id"] for runs in records.values()}) == 1
+    with panels(path, math.ceil(len(records) / columns), columns, (3.6, 2.7), sharey=one_env) as grid:
+        for axes, (label, runs) in zip(grid.flat, records.items(), strict=False):
+            greedy = [run.evaluations.groupby("episode")["return"].last() for run in runs]
+            draw_spread(axes, training_curves(runs), "saddlebrown", "training, mean of 100")
+            draw_spread(axes, greedy, "C2", "without exploration")
+            axes.set(title=f"{label} ({len(runs)} seeds)", xlabel="episode", ylabel="return")
+        grid[0, 0].figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+        for axes in np.ravel(grid)[len(records) :]:
+            axes.remove()

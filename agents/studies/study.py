@@ -1,0 +1,71 @@
+"""A study: labelled recipes, the seeds to run them on, and what to make of the results."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from agents.recipe import Recipe
+from agents.storage import replacing
+from agents.studies import report
+from agents.studies.measures import Claim
+from agents.studies.records import Probe
+from agents.studies.runner import Results, run_variants
+
+QUICK_SEEDS, QUICK_SHARE = 2, 25
+
+
+class Report(NamedTuple):
+    folder: Path
+    text: str  # Markdown
+    results: Results
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    variants: Mapping[str, Recipe]
+    seeds: Sequence[int]
+    description: str = ""
+    analyse: Callable[[report.Records, Path], list[Claim]] | None = None  # may draw figures into the folder
+    probe: Probe | None = None
+
+    def with_seeds(self, count: int) -> "Study":
+        return dataclasses.replace(self, seeds=range(self.seeds[0], self.seeds[0] + count))
+
+    def shortened(self) -> "Study":
+        """A version that only shows that the study runs."""
+        variants = {
+            label: recipe.replace(total_timesteps=max(recipe.total_timesteps // QUICK_SHARE, 1))
+            for label, recipe in self.variants.items()
+        }
+        description = f"A quick run, too short to judge anything by: {self.description}"
+        changes = {"name": f"{self.name}-quick", "variants": variants, "description": description}
+        return dataclasses.replace(self, seeds=self.seeds[:QUICK_SEEDS], **changes)  # type: ignore[arg-type]
+
+    def run(
+        self, out: str | Path = "results", workers: int | None = None, scheduler: str | None = None
+    ) -> Report:
+        """Records go in `out/records`, which all studies share, and the report in `out/<name>`."""
+        folder = Path(out) / self.name
+        results = run_variants(
+            self.variants, self.seeds, Path(out) / "records", workers, scheduler, self.probe
+        )
+        records = {label: runs for label, runs in results.records.items() if runs}
+        parts = [f"# {self.name}\n", self.description]
+        if records:
+            report.save_curves(folder / "curves.png", records)
+            report.save_runs_csv(folder / "runs.csv", records, results.files)
+            parts += ["\nMedians and shares over seeds, with 95% intervals.\n", report.summary_table(records)]
+        if self.analyse and not results.failures:
+            parts.append(report.markdown_table(Claim._fields, self.analyse(records, folder)))
+        diverged = {
+            (label, run.seed): run.error for label, runs in records.items() for run in runs if run.error
+        }
+        if failed := [[*run, error] for run, error in (results.failures | diverged).items()]:
+            parts.append(report.markdown_table(["failed run", "seed", "error"], failed))
+        text = "\n".join(parts)
+        with replacing(folder / "report.md") as file:
+            file.write(text.encode())
+        return Report(folder, text, results)
