@@ -93,7 +93,7 @@ RECIPES: dict[str, Recipe] = {
             "reconstruction_weight": 3.0,
             "encoder_learning_rate": 5e-4,
             "refit": False,
-"code_grid": 6,
+            "code_grid": 6,
         },
         1_000_000,
         env_kwargs={"sensors": 32},

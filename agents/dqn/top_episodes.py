@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import cloudpickle
 import numpy as np
 import torch as th
 from gymnasium import spaces
@@ -100,11 +101,12 @@ class TopEpisodesReplayBuffer(ReplayBuffer):
         self._expected_bytes = b""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "_columns"}
+        # `save_replay_buffer` uses plain pickle, which refuses a lambda.
+        return self.__dict__ | {"_columns": None, "score": cloudpickle.dumps(self.score)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format_version(state.get("format_version"), "the replay buffer")
-        self.__dict__.update(state)
+        self.__dict__.update(state, score=cloudpickle.loads(state["score"]))
         self._columns = Episode(*(self._unfinished[name] for name in Episode._fields))
 
     @property
