@@ -133,10 +133,10 @@ RECIPES: dict[str, Recipe] = {
     "ngnet-paper": Recipe(
         CART_POLE, NGnetActorCritic, _PAPER_1, 2_000_000, description="paper 1, no autoencoder"
     ),
-    "ae-paper-none": _paper_autoencoder(""),
-    "ae-paper-a": _paper_autoencoder("a"),
-    "ae-paper-ab": _paper_autoencoder("ab"),
-    "ae-paper-abc": _paper_autoencoder("abc"),
+    "ae-paper-none": _paper_autoencoder("", learning_rate=0.06, encoder_learning_rate=3e-4),
+    "ae-paper-a": _paper_autoencoder("a", learning_rate=0.17, encoder_learning_rate=3e-4),
+    "ae-paper-ab": _paper_autoencoder("ab", learning_rate=0.06, encoder_learning_rate=3e-4),
+    "ae-paper-abc": _paper_autoencoder("abc", learning_rate=0.06, encoder_learning_rate=3e-3),
     "dqn-paper": Recipe(
         TRIPLE,
         DQN,

@@ -109,7 +109,9 @@ STUDIES = [
             "autoencoder": RECIPES["ae-sensors"],
             "no autoencoder": _NGNET.replace(
                 env_kwargs={"sensors": 32},
-                spacing=0.8,
+                spacing=0.85,
+                max_units=2000,
+                learning_rate=4.0,
                 total_timesteps=RECIPES["ae-sensors"].total_timesteps,
                 evaluate_every=100,
             ),

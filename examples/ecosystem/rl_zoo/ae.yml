@@ -1,0 +1,4 @@
+CartPoleSwingUp-v0:
+  policy: NGnetPolicy
+  n_timesteps: 500000
+  latent_dim: 3

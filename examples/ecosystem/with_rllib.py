@@ -1,0 +1,48 @@
+"""RLlib's PPO on the native batch, on this machine alone."""
+
+import os
+
+os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on every system, this binds Ray to loopback
+
+import gymnasium as gym
+import torch
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
+
+from agents import evaluate
+
+ENV_ID, OPTIONS = "pendulum_envs/CartPoleSwingUp-v0", {"observation": "trig", "action_repeat": 10}
+
+ppo = (
+    PPOConfig()
+    .environment(ENV_ID, env_config=OPTIONS)
+    .env_runners(
+        num_env_runners=0,
+        num_envs_per_env_runner=16,
+        gym_env_vectorize_mode=gym.VectorizeMode.VECTOR_ENTRY_POINT,
+    )
+    .rl_module(model_config=DefaultModelConfig(fcnet_hiddens=[64, 64], vf_share_layers=False))
+    .training(
+        lr=2e-3,
+        gamma=0.9,
+        train_batch_size_per_learner=1600,
+        minibatch_size=400,
+        num_epochs=8,
+        vf_clip_param=1e4,
+    )
+    .debugging(seed=0)
+    .build_algo()
+)
+for _ in range(35):
+    ppo.train()
+module = ppo.get_module()
+
+
+def act(observation):
+    return module.forward_inference({"obs": torch.tensor(observation[None])})["action_dist_inputs"][
+        0, :1
+    ].numpy()
+
+
+print("PPO", evaluate(act, ENV_ID, **OPTIONS))

@@ -1,0 +1,34 @@
+"""SB3's PPO, SAC and DQN on the native batch."""
+
+from stable_baselines3 import DQN, PPO, SAC
+
+from agents import evaluate, make_vec_env
+
+ENV_ID, OPTIONS = "CartPoleSwingUp-v0", {"observation": "trig", "action_repeat": 10}
+
+ppo = PPO(
+    "MlpPolicy", make_vec_env(ENV_ID, 32, **OPTIONS), 2e-3, n_steps=50, batch_size=400, gamma=0.9, seed=0
+)
+print("PPO", evaluate(ppo.learn(60_000), ENV_ID, **OPTIONS))
+
+sac = SAC(
+    "MlpPolicy",
+    make_vec_env(ENV_ID, 8, **OPTIONS),
+    2e-3,
+    gamma=0.9,
+    policy_kwargs={"net_arch": [64, 64]},
+    seed=0,
+)
+print("SAC", evaluate(sac.learn(24_000), ENV_ID, **OPTIONS))
+
+levels = OPTIONS | {"discrete_actions": 3}
+dqn = DQN(
+    "MlpPolicy",
+    make_vec_env(ENV_ID, 8, **levels),
+    2e-3,
+    gamma=0.9,
+    train_freq=1,
+    target_update_interval=400,
+    seed=0,
+)
+print("DQN", evaluate(dqn.learn(48_000), ENV_ID, **levels))

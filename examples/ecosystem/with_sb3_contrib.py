@@ -1,0 +1,17 @@
+"""sb3-contrib's TQC on the native batch."""
+
+from sb3_contrib import TQC
+
+from agents import evaluate, make_vec_env
+
+ENV_ID, OPTIONS = "CartPoleSwingUp-v0", {"observation": "trig", "action_repeat": 10}
+
+tqc = TQC(
+    "MlpPolicy",
+    make_vec_env(ENV_ID, 8, **OPTIONS),
+    2e-3,
+    gamma=0.9,
+    policy_kwargs={"net_arch": [64, 64]},
+    seed=0,
+)
+print("TQC", evaluate(tqc.learn(24_000), ENV_ID, **OPTIONS))
