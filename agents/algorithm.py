@@ -29,7 +29,7 @@ def check_finite_weights(agent: BaseAlgorithm) -> None:
         raise DivergenceError("learning diverged: the weights are not finite; lower learning_rate")
 
 
-def check_model_file(source: ModelPath, algorithm: type[BaseAlgorithm]) -> None:
+def check_model_file(source: ModelPath, algorithm: type[BaseAlgorithm], policy: Any = None) -> None:
     """Refuse a damaged file or another algorithm's, reading no code from it."""
     if isinstance(source, str | Path) and not Path(source).is_file():
         source = f"{source}.zip"  # as SB3 does
@@ -39,7 +39,9 @@ def check_model_file(source: ModelPath, algorithm: type[BaseAlgorithm]) -> None:
         data = json.loads(archive.read("data"))
     wanted = getattr(algorithm, "algorithm_name", None)
     module = data.get("policy_class", {}).get("__module__", "")
-    if (found := data.get("saved_by")) != wanted:
+    # SB3's own files do not name their algorithm, but its policy's module tells.
+    other_policy = policy is not None and module != algorithm.policy_aliases.get(policy, policy).__module__
+    if (found := data.get("saved_by")) != wanted or other_policy:
         raise ValueError(
             f"{source} is another algorithm's model: it is from {found or module}, not {algorithm.__name__}"
         )

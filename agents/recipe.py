@@ -50,6 +50,9 @@ class Recipe:
         known = recipe.defaults()
         if unknown := [name for name in recipe.settings if name not in known]:
             raise TypeError(f"{recipe.algorithm.__name__} has no setting {', '.join(unknown)}")
+        for name, value in recipe.settings.items():
+            if isinstance(value, str) and isinstance(known[name], int | float):
+                raise TypeError(f"{name} must be like its default, {known[name]}; got {value!r}")
         return recipe
 
     def has(self, **overrides: Any) -> bool:

@@ -4,6 +4,7 @@
 same archive, so a checkpoint is one file and is replaced in one step.
 """
 
+import io
 import json
 import pickle
 import zipfile
@@ -66,18 +67,20 @@ class Run:
         path, env = self.folder / (BEST_MODEL if best else MODEL), self.recipe.make_env()
         if not path.is_file():
             raise FileNotFoundError(f"{self.folder} has no {path.name} yet")
-        check_model_file(path, self.recipe.algorithm)
+        check_model_file(path, self.recipe.algorithm, self.recipe.settings["policy"])
         agent = self.recipe.algorithm.load(path)
         check_policy_fits(agent, env.observation_space, env.action_space, self.recipe.env_id)
         with zipfile.ZipFile(path) as archive:
             _restore_normalisation(archive, env)
             agent.set_env(env)
             if for_training and _BUFFER in archive.namelist():
-                agent.load_replay_buffer(archive.open(_BUFFER))  # type: ignore[attr-defined]
+                agent.load_replay_buffer(io.BytesIO(archive.read(_BUFFER)))  # type: ignore[attr-defined]
         return agent
 
     def resume(self, log: "RunLog") -> BaseAlgorithm:
         """The agent at the last checkpoint, or a new one if there is none. `log` is filled up to there."""
+        for left_by_a_kill in self.folder.glob(".*.partial"):
+            left_by_a_kill.unlink()
         if not (self.folder / MODEL).exists():
             return self.recipe.build(self.seed)
         agent = self.load_agent(for_training=True)
@@ -86,7 +89,7 @@ class Run:
         )
         for name, rows in ((EPISODES, log.episode_rows), (EVALUATIONS, log.evaluation_rows)):
             with reading(self.folder / name):
-                table = pd.read_csv(self.folder / name, float_precision="round_trip")
+                table = pd.read_csv(self.folder / name)
                 rows += map(list, table[table["timesteps"] <= agent.num_timesteps].itertuples(index=False))
         return agent
 

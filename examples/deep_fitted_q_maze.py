@@ -20,7 +20,7 @@ MAZE = [
 ]
 WALLS = np.array([[cell == "#" for cell in row] for row in MAZE])
 GOAL, FREE = "".join(MAZE).index("G"), np.flatnonzero(~WALLS)
-MOVES, CODE_SIZE, GAMMA, STEP_LIMIT = [(-1, 0), (1, 0), (0, -1), (0, 1)], 4, 0.95, 40
+MOVES, CODE_SIZE, GAMMA, STEP_LIMIT = [(-1, 0), (1, 0), (0, -1), (0, 1)], 6, 0.95, 40
 rng = np.random.default_rng(0)
 
 
@@ -46,12 +46,12 @@ arrived = NEXT[cells, actions] == GOAL
 
 # 2. Train the autoencoder on the pictures.
 autoencoder = Autoencoder(np.zeros(900, bool), CODE_SIZE, hidden_units=32, rng=rng)
-for _ in range(25):
-    autoencoder.train_pass(rng.permutation(next_pictures), learning_rate=1e-3)
+for _ in range(50):
+    autoencoder.train_pass(rng.permutation(next_pictures), learning_rate=3e-3)
 codes, next_codes = autoencoder.encode(pictures), autoencoder.encode(next_pictures)
 
 # 3. Fitted Q iteration in the code space, with a reward of -1 a step.
-q = NGnet(np.zeros(CODE_SIZE, bool), n_outputs=4, grid="incremental", spacing=0.12, width=0.4)
+q = NGnet(np.zeros(CODE_SIZE, bool), n_outputs=4, grid="incremental", spacing=0.15, width=0.4)
 q.grow(codes)
 units, next_units = q.basis(codes), q.basis(next_codes)
 for _ in range(60):

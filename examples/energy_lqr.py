@@ -19,13 +19,13 @@ GAINS = B.T @ solve_continuous_are(A, B, np.diag([10.0, 1.0, 100.0, 1.0]), np.ey
 
 def control(observation: np.ndarray) -> np.ndarray:
     x, x_dot, theta, theta_dot = observation
-    if abs(theta) < 0.5:
+    if abs(theta) < 0.8:
         return -GAINS @ observation / MAX_FORCE
     # The pole's energy is 0 at rest upright. Accelerating the cart changes it at the rate
     # -MOMENT * x'' * theta_dot * cos(theta), which tells which way to push.
     energy = INERTIA * theta_dot**2 / 2 + MOMENT * GRAVITY * (np.cos(theta) - 1)
     pump = np.clip(40 * energy, -MAX_FORCE, MAX_FORCE) * np.copysign(1, theta_dot * np.cos(theta))
-    return np.array([pump - 1.0 * x - 1.0 * x_dot]) / MAX_FORCE
+    return np.array([pump - 2 * x - 2 * x_dot]) / MAX_FORCE  # and a spring keeps it on the track
 
 
 print(evaluate(control, "CartPoleSwingUp-v0"))

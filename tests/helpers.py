@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -43,3 +44,10 @@ def assert_same(left, right):
 def same_weights(agent, other):
     own, others = agent.policy.state_dict(), other.policy.state_dict()
     return own.keys() == others.keys() and all(own[name].equal(others[name]) for name in own)
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

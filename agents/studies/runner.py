@@ -1,22 +1,19 @@
 """Runs recipes over seeds, on this machine's cores or on a Dask cluster. Only this process writes."""
 
-import contextlib
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, as_completed
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import as_completed
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import loky
 from tqdm import tqdm
 
 from agents.recipe import Recipe
 from agents.recipes import get_recipe
+from agents.studies.executors import open_executor
 from agents.studies.records import Job, Probe, Record
 from pendulum_envs.checks import check_count
-
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 
 
 @dataclass
@@ -40,22 +37,6 @@ def grid(recipe: str | Recipe, choices: Mapping[str, Sequence[Any]]) -> dict[str
             recipe, **overrides
         )
     return variants
-
-
-@contextlib.contextmanager
-def _executor(workers: int | None, scheduler: str | None) -> Iterator[Executor]:
-    if scheduler:
-        from distributed import Client
-
-        with Client(scheduler, set_as_default=False) as client:
-            yield client.get_executor(pure=False)
-    else:
-        # With a timeout, workers also leave by themselves if this process is killed.
-        pool = loky.ProcessPoolExecutor(workers, timeout=10, env=_ONE_THREAD)
-        try:
-            yield pool
-        finally:
-            pool.shutdown(kill_workers=True)
 
 
 def run_variants(
@@ -82,7 +63,7 @@ def run_variants(
     missing = {paths[run]: job for run, job in jobs.items() if paths[run] not in records}
     errors: dict[Path, str] = {}
     if missing:
-        with _executor(workers, scheduler) as executor:
+        with open_executor(workers, scheduler) as executor:
             futures = {executor.submit(job): path for path, job in missing.items()}
             total = len(records) + len(missing)
             for future in tqdm(as_completed(futures), "runs", total, initial=len(records), unit="run"):

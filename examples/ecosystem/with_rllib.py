@@ -1,11 +1,14 @@
 """RLlib's PPO on the native batch, on this machine alone."""
 
 import os
+import tempfile
+from pathlib import Path
 
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on every system, this binds Ray to loopback
 
 import gymnasium as gym
+import ray
 import torch
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
@@ -14,6 +17,13 @@ from agents import evaluate
 
 ENV_ID, OPTIONS = "pendulum_envs/CartPoleSwingUp-v0", {"observation": "trig", "action_repeat": 10}
 
+# Even with usage statistics off, Ray asks the clouds' metadata addresses where it runs, unless it finds
+# a cluster description in the home folder. So it gets a home folder with an empty cluster.
+home = tempfile.TemporaryDirectory()
+Path(home.name, "ray_bootstrap_config.yaml").write_text("max_workers: 0")
+os.environ["HOME"] = os.environ["USERPROFILE"] = home.name
+
+ray.init(address="local", include_dashboard=False, num_cpus=1, _node_ip_address="127.0.0.1")
 ppo = (
     PPOConfig()
     .environment(ENV_ID, env_config=OPTIONS)
@@ -46,3 +56,4 @@ def act(observation):
 
 
 print("PPO", evaluate(act, ENV_ID, **OPTIONS))
+ray.shutdown()

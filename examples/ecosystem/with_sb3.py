@@ -21,14 +21,14 @@ sac = SAC(
 )
 print("SAC", evaluate(sac.learn(24_000), ENV_ID, **OPTIONS))
 
-levels = OPTIONS | {"discrete_actions": 3}
+TRIPLE, HELD = "TriplePendulum-v0", {"observation": "trig", "action_repeat": 5}
 dqn = DQN(
     "MlpPolicy",
-    make_vec_env(ENV_ID, 8, **levels),
+    make_vec_env(TRIPLE, 8, **HELD),
     2e-3,
     gamma=0.9,
     train_freq=1,
     target_update_interval=400,
     seed=0,
 )
-print("DQN", evaluate(dqn.learn(48_000), ENV_ID, **levels))
+print("DQN", evaluate(dqn.learn(24_000), TRIPLE, **HELD))

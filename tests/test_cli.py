@@ -1,0 +1,261 @@
+import errno
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import imageio.v3 as iio
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import COMMAND, assert_same, same_weights, wait_for
+from stable_baselines3 import PPO
+from stable_baselines3.common.callbacks import ConvertCallback
+from stable_baselines3.common.vec_env import VecNormalize
+from Xlib import XK, X
+from Xlib.display import Display
+from Xlib.ext import xtest
+from Xlib.protocol.event import ClientMessage
+
+from agents import RECIPES, Recipe, cli, make_agent
+from agents.cli.parsing import parse_grid, parse_settings
+from agents.runs import Run, RunLog
+from agents.studies import STUDIES
+
+
+def command(*arguments):
+    """Run the command in this process. Returns its exit status, or its error line."""
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as caught:
+        patch.setattr(sys, "argv", ["pendulum-rl", *map(str, arguments)])
+        cli.main()
+    return caught.value.code
+
+
+def stop_at(steps):
+    return ConvertCallback(lambda locals_, _: locals_["self"].num_timesteps < steps)
+
+
+def test_list(capsys):
+    assert command("list") == 0
+    assert {*RECIPES, *STUDIES} <= set(capsys.readouterr().out.split())
+
+
+def test_train_evaluate_and_watch_in_an_awkward_path(capsys):
+    folder = Path("mes résultats/振子 [1] $x$")
+    assert (
+        command("train", "ngnet", "--seed", 3, "--steps", 30_000, "--set", "gamma=0.98", "--out", folder) == 0
+    )
+    facts, episodes = json.loads((folder / "run.json").read_text()), pd.read_csv(folder / "episodes.csv")
+    assert (facts["seed"], facts["settings"]["gamma"], "torch" in facts["versions"]) == (3, 0.98, True)
+    direct = make_agent("ngnet", 3, gamma=0.98).learn(30_000)
+    assert same_weights(Run(folder).load_agent(), direct)
+    assert list(episodes["return"]) == [episode["r"] for episode in direct.ep_info_buffer]
+    assert iio.imread(folder / "learning_curve.png").std() > 0
+    capsys.readouterr()
+    assert command("evaluate", folder, "--best") == 0
+    assert f"return {pd.read_csv(folder / 'evaluations.csv')['return'].max():.1f}" in capsys.readouterr().out
+    for video, frames in (("ü v.gif", 251), ("ü v.mp4", 501)):
+        assert command("watch", folder, "--output", video) == 0
+        assert sum(1 for _ in iio.imiter(video)) == frames
+    assert "--overwrite" in command("watch", folder, "--output", "ü v.gif")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("train ngnot", "ngnet"),
+        ("train ngnet --set gama=1", "gama"),
+        ("train ngnet --set gamma=high", "gamma"),
+        ("train ngnet --set gamma", "NAME=VALUE"),
+        ("train ngnet --set env_kwargs.pole_mass=-1", "pole_mass"),
+        ("train ngnet --set env_id=Nothing-v0", "Nothing"),
+        ("train dqn --set replay_buffer_class=Nothing", "replay_buffer_class"),
+        ("train dqn --set gamma=high", "gamma"),
+        ("train ngnet --set critic_learning_rate=50", "critic_learning_rate"),
+        ("train dqn --set learning_rate=1e30 --steps 6000", "learning_rate"),
+        ("train ngnet --resume", "not a run folder"),
+        ("train missing.py:MINE", "missing.py"),
+        ("evaluate nowhere", "not a run folder"),
+        ("play Pendulum-v1", "CartPoleSwingUp-v0"),
+        ("reproduce paper3", "paper1"),
+        ("study ngnet --grid gama=1,2", "gama"),
+    ],
+)
+def test_a_mistake_gets_one_clear_line(arguments, words):
+    message = command(*arguments.split())
+    assert message.startswith("error: ") and words in message and "\n" not in message
+
+
+def test_settings_read_as_people_type_them():
+    typed = ["a = 1e6", "b=1e-3", "c=true", "d=None", "e=[5, 5]", "f=pca", "g=a=b", "h=2.0"]
+    assert_same(
+        parse_settings(typed),
+        {"a": 10**6, "b": 0.001, "c": True, "d": None, "e": [5, 5], "f": "pca", "g": "a=b", "h": 2.0},
+    )
+    assert parse_grid(["a=1, 2,", "b=[1,2],[3,4]", "c=pca,false"]) == {
+        "a": [1, 2],
+        "b": [[1, 2], [3, 4]],
+        "c": ["pca", False],
+    }
+
+
+def test_a_run_is_replaced_only_when_asked_and_never_by_a_mistake():
+    assert command("train", "ngnet", "--steps", 2000) == 0
+    model = Path("runs/ngnet-0/model.zip")
+    before = model.read_bytes()
+    assert "--overwrite" in command("train", "ngnet")
+    assert "gamma" in command("train", "ngnet", "--overwrite", "--set", "gamma=7")
+    assert "only --steps" in command("train", "ngnet", "--resume", "--set", "gamma=0.5")
+    assert "only --steps" in command("train", "ae", "--resume", "--out", model.parent)
+    assert model.read_bytes() == before
+    assert command("train", "ngnet", "--overwrite", "--steps", 1000) == 0
+    assert Run(model.parent).load_agent().num_timesteps == 1000
+
+
+def test_resuming_restores_the_optimiser_buffer_and_schedules_and_trims_the_log():
+    run = Run.create("run", "dqn", RECIPES["dqn"].replace(total_timesteps=9600), 0)
+    stopped = run.recipe.build(0).learn(9600, [RunLog(run), stop_at(5000)])
+    with Path("run/episodes.csv").open("a") as log:
+        log.write("17,7200,1.0,300\n")  # as if it was killed between the log and the model
+    resumed = run.resume(log := RunLog(run))
+    assert same_weights(stopped, resumed) and len(log.episodes) == 16
+    assert resumed.replay_buffer.episode_returns == stopped.replay_buffer.episode_returns != []
+    assert_same(*(agent.policy.optimizer.state_dict()["state"] for agent in (stopped, resumed)))
+    resumed.learn(4600, stop_at(5016), reset_num_timesteps=False)
+    assert resumed._current_progress_remaining == pytest.approx(1 - 5008 / 9600)
+    assert command("train", "dqn", "--out", "run", "--resume") == 0
+    episodes = pd.read_csv("run/episodes.csv")
+    assert list(episodes["episode"]) == list(range(1, 25)) and set(episodes["length"]) == {300}
+
+
+def test_resuming_restores_the_normalisation_and_draws_new_starts():
+    recipe = Recipe(
+        "CartPoleSwingUp-v0", PPO, {"policy": "MlpPolicy", "n_steps": 64}, 64, training_wrapper=VecNormalize
+    )
+    run = Run.create("run", "mine", recipe, 0)
+    stopped, resumed = recipe.build(0).learn(64, RunLog(run)), Run("run").resume(RunLog(run))
+    assert_same(*(agent.get_vec_normalize_env().obs_rms.mean for agent in (stopped, resumed)))
+    assert not np.array_equal(resumed.env.venv.reset(), recipe.build(0).env.venv.reset())
+
+
+def test_a_users_own_recipe_file_is_not_needed_again():
+    Path("mine.py").write_text(
+        "from agents import RECIPES\nMINE = RECIPES['ngnet'].replace(learning_rate=lambda left: left)"
+    )
+    assert command("train", "mine.py:MINE", "--steps", 1000) == 0
+    Path("mine.py").unlink()
+    assert command("train", "mine.py:MINE", "--steps", 3000, "--resume") == 0
+    assert len(pd.read_csv("runs/MINE-0/episodes.csv")) == 3
+
+
+@pytest.mark.parametrize(("how", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_ctrl_c_or_a_kill_in_the_middle_of_saving_keeps_what_was_learned(how, status):
+    arguments = ["train", "ngnet", "--steps", str(10**9), "--checkpoint-seconds", "0", "--out", "run"]
+    with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.DEVNULL) as process:
+        try:
+            wait_for(lambda: Path("run/model.zip").exists() and any(Path("run").glob(".*.partial")))
+        finally:
+            process.send_signal(how)
+        assert process.wait(60) == status
+    steps = Run("run").load_agent().num_timesteps
+    assert steps >= 1000
+    assert command("train", "ngnet", "--out", "run", "--resume", "--steps", steps + 2000) == 0
+    assert list(pd.read_csv("run/episodes.csv")["timesteps"]) == list(range(1000, steps + 2001, 1000))
+
+
+def test_a_full_disk_leaves_the_last_checkpoint(monkeypatch):
+    assert command("train", "ngnet", "--steps", 2000, "--out", "run") == 0
+
+    def full_for_models(descriptor):
+        if os.fstat(descriptor).st_size > 100_000:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", full_for_models)
+    assert "No space" in command("train", "ngnet", "--steps", 4000, "--out", "run", "--resume")
+    assert Run("run").load_agent().num_timesteps == 2000 and not any(Path("run").glob(".*"))
+
+
+def test_a_wrong_model_in_a_run_says_what_is_wrong():
+    assert command("train", "dqn", "--steps", 8, "--out", "run") == 0
+    model = Path("run/model.zip")
+    model.write_bytes(model.read_bytes()[:5000])
+    assert "damaged" in command("evaluate", "run")
+    for other in (make_agent("ngnet"), PPO("MlpPolicy", "TriplePendulum-v0")):
+        other.save(model)
+        assert "another algorithm" in command("evaluate", "run")
+    make_agent("dqn", **{"env_kwargs.observation": "trig"}).save(model)
+    assert "another env" in command("evaluate", "run")
+
+
+def test_the_demo_solves_both_tasks_and_leaves_an_earlier_one_alone(capsys):
+    Path("runs/demo").mkdir(parents=True)
+    assert command("demo") == 0
+    assert capsys.readouterr().out.count(": solved") == 2
+    for name in ("ngnet", "dqn"):
+        assert {"swing_up.gif", "learning_curve.png"} <= {
+            path.name for path in Path("runs/demo-2", name).iterdir()
+        }
+    assert not any(Path("runs/demo").iterdir())
+
+
+@pytest.fixture
+def display():
+    if not shutil.which("Xvfb"):
+        pytest.skip("needs Xvfb")
+    arguments = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-noreset"]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield Display(f":{server.stdout.readline().strip()}")
+        finally:
+            server.terminate()
+
+
+@pytest.mark.parametrize(
+    "arguments", ["play TriplePendulum-v0 --set max_episode_steps=40", "watch run --episodes 99"]
+)
+def test_the_window_takes_the_arrow_keys_and_closing_it_ends_the_command(display, arguments):
+    def windows():
+        return [
+            w
+            for w in display.screen().root.query_tree().children
+            if w.get_attributes().map_state == X.IsViewable
+        ]
+
+    assert (
+        command("train", "dqn", "--steps", 8, "--set", "env_kwargs.max_episode_steps=40", "--out", "run") == 0
+    )
+    env = os.environ | {
+        "DISPLAY": display.get_display_name(),
+        "SDL_VIDEODRIVER": "x11",
+        "PYTHONUNBUFFERED": "1",
+    }
+    with subprocess.Popen(
+        [*COMMAND, *arguments.split()], env=env, stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            first, (window,) = process.stdout.readline(), windows()
+            if arguments.startswith("play"):
+                assert first == "return -120.0\n"  # it hangs still
+                window.set_input_focus(X.RevertToParent, X.CurrentTime)
+                xtest.fake_input(display, X.KeyPress, display.keysym_to_keycode(XK.XK_Right))
+                display.sync()
+                assert max(float(process.stdout.readline().split()[1]) for _ in range(3)) > -110
+            protocols, close = map(display.intern_atom, ("WM_PROTOCOLS", "WM_DELETE_WINDOW"))
+            window.send_event(
+                ClientMessage(window=window, client_type=protocols, data=(32, [close, 0, 0, 0, 0]))
+            )
+            display.sync()
+            assert process.wait(60) == 0
+        finally:
+            process.kill()
+
+
+def test_a_window_without_a_display_is_an_error_not_a_silent_wait():
+    env = os.environ | {"SDL_VIDEODRIVER": "offscreen"}
+    done = subprocess.run(
+        [*COMMAND, "play", "CartPoleSwingUp-v0"], env=env, capture_output=True, text=True, timeout=120
+    )
+    assert done.returncode == 1 and "no display" in done.stderr

@@ -1,0 +1,161 @@
+import contextlib
+import dataclasses
+import json
+import math
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import COMMAND, assert_same, wait_for
+from stable_baselines3.common.buffers import ReplayBuffer
+
+from agents import RECIPES, TopEpisodesReplayBuffer
+from agents.studies import STUDIES, Study, grid, measures
+from agents.studies.records import Job, Record
+from agents.studies.runner import run_variants
+
+SHORT = RECIPES["ngnet"].replace(total_timesteps=60_000)
+ARGUMENTS = ["study", "ngnet", "--set", "total_timesteps=60000", "--grid", "noise=1,2", "--seeds", "4"]
+
+
+def outcome(record):
+    return (
+        record.episodes.to_dict("list"),
+        record.evaluations.drop(columns="seconds").to_dict("list"),
+        record.arrays,
+    )
+
+
+def assert_equal_to_unbroken_runs(folder):
+    jobs = [Job(recipe, seed) for recipe in grid(SHORT, {"noise": [1, 2]}).values() for seed in range(4)]
+    assert {path.name for path in Path(folder).glob("*.npz")} == {job.file_name for job in jobs}
+    for job in jobs:
+        assert_same(outcome(Record.load(Path(folder, job.file_name))), outcome(job()))
+
+
+def finished():
+    return {path: path.stat().st_mtime_ns for path in Path("results/records").glob("*.npz")}
+
+
+def test_a_killed_study_carries_on_and_repeats_nothing():
+    with subprocess.Popen([*COMMAND, *ARGUMENTS, "--workers", "1"], start_new_session=True) as process:
+        try:
+            wait_for(lambda: len(finished()) >= 2)
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)
+    before = finished()
+    assert len(before) < 8
+    subprocess.run([*COMMAND, *ARGUMENTS], check=True, timeout=200)
+    assert before.items() <= finished().items()
+    assert_equal_to_unbroken_runs("results/records")
+    assert len(pd.read_csv("results/study-ngnet/runs.csv")) == 8
+
+
+def test_dask_gives_the_local_results_though_a_worker_is_killed(tmp_path):
+    dask, local = (
+        [sys.executable, "-m", "dask"],
+        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+    )
+    with contextlib.ExitStack() as stack:
+
+        def start(*arguments, folder="."):
+            Path(folder).mkdir(exist_ok=True)
+            process = stack.enter_context(subprocess.Popen(arguments, cwd=folder))
+            stack.callback(process.kill)
+            return process
+
+        start(*dask, "scheduler", *local, "--port", "0", "--scheduler-file", "scheduler.json")
+        wait_for(lambda: Path("scheduler.json").exists() and Path("scheduler.json").read_text().endswith("}"))
+        address = json.loads(Path("scheduler.json").read_text())["address"]
+        workers = [
+            start(*dask, "worker", address, *local, "--no-nanny", "--nthreads", "2", folder=name)
+            for name in "ab"
+        ]
+        study = start(*COMMAND, *ARGUMENTS, "--scheduler", address)
+        wait_for(finished)
+        workers[0].kill()
+        assert len(finished()) < 8
+        assert study.wait(200) == 0
+    assert not [*tmp_path.glob("[ab]/**/*.npz")]  # the workers wrote nothing: no disk is shared
+    assert_equal_to_unbroken_runs("results/records")
+
+
+def test_other_settings_are_never_mistaken_for_a_record():
+    def scaled(factor):
+        return lambda left: factor * left
+
+    recipes = [
+        SHORT,
+        SHORT.replace(total_timesteps=61_000),
+        SHORT.replace(gamma=0.9),
+        SHORT.replace(**{"env_kwargs.pole_mass": 0.2}),
+        *(
+            SHORT.replace(learning_rate=rate)
+            for rate in (lambda left: left, lambda left: 2 * left, scaled(1), scaled(2))
+        ),
+        *(SHORT.replace(input_ranges=np.full((4, 2), [-1, 1 + change])) for change in (0, 1e-12)),
+    ]
+    assert len({Job(recipe, seed).file_name for recipe in recipes for seed in (0, 1)}) == 2 * len(recipes)
+    same = SHORT.replace(gamma=SHORT.defaults()["gamma"], description="other words")
+    assert Job(same, 0).file_name == Job(SHORT, 0).file_name
+
+
+def test_runs_that_fail_diverge_or_crash_are_reported_and_stop_nothing():
+    tiny = SHORT.replace(total_timesteps=20_000)
+    variants = {
+        "crashes": tiny.replace(training_wrapper=lambda _: os._exit(1)),
+        "=1+1|$\\x$": tiny,
+        "diverges": tiny.replace(critic_learning_rate=500),
+        "fails": tiny.replace(gamma=7),
+    }
+    report = Study("mixed", variants, [0]).run(workers=1)
+    assert set(report.results.failures) == {("fails", 0), ("crashes", 0)} and "gamma" in report.text
+    assert "critic_learning_rate" in report.text and "| =1+1\\|$\\\\x$ |" in report.text
+    table = pd.read_csv(report.folder / "runs.csv")
+    assert list(table["variant"]) == ["'=1+1|$\\x$", "diverges"]
+    assert list(table["final greedy return"] == -math.inf) == [False, True]
+
+
+def test_a_grid_over_the_buffers_class():
+    variants = grid(
+        "dqn", {"replay_buffer_class": [TopEpisodesReplayBuffer, "ReplayBuffer"], "buffer_size": [80]}
+    )
+    assert [type(recipe.build().replay_buffer) for recipe in variants.values()] == [
+        TopEpisodesReplayBuffer,
+        ReplayBuffer,
+    ]
+
+
+def test_a_damaged_record_says_so():
+    Path(Job(SHORT, 0).file_name).write_bytes(b"PK")
+    with pytest.raises(ValueError, match="damaged"):
+        run_variants({"a": SHORT}, [0], ".")
+
+
+@pytest.mark.parametrize(
+    ("name", "steps", "figures"),
+    [
+        ("paper1", 3000, ["figure4", "networks"]),
+        ("paper2-learning", 30_000, ["figures3to5", "figure6"]),
+        ("paper2-buffers", 30_000, ["figure7"]),
+        ("defaults", 2400, []),
+    ],
+)
+def test_a_study_far_too_short_writes_its_figures_and_does_not_claim_success(name, steps, figures):
+    study = STUDIES[name].shortened()
+    variants = {label: recipe.replace(total_timesteps=steps) for label, recipe in study.variants.items()}
+    report = dataclasses.replace(study, variants=variants).run(workers=1)
+    assert {path.stem for path in report.folder.glob("*.png")} == {"curves", *figures}
+    assert "| not " in report.text and not report.results.failures
+
+
+def test_intervals_match_their_tables():
+    assert measures.median_interval(np.arange(10, 101, 10)) == "55 [20, 90]"
+    assert measures.median_interval(np.arange(101, 131)) == "116 [110, 121]"
+    assert measures.median_interval(np.array([10, 20, math.inf])) == "20 [10, never]"
+    assert measures.share_interval([True] * 9 + [False]) == "9/10 [55%, 100%]"
