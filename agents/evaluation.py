@@ -95,7 +95,7 @@ def run_episodes(
     env_id: str,
     n_episodes: int | None = None,
     seed: int = FIRST_SEED,
-    wrapper: Callable[[gym.Env], gym.Env] | None = None,
+    wrapper: Callable[[gym.Env], gym.Wrapper] | None = None,
     **env_kwargs: Any,
 ) -> Episodes:
     """Play one deterministic episode from each of the seeds `seed`, `seed + 1`, ..."""
@@ -133,7 +133,7 @@ def evaluate(
     env_id: str,
     n_episodes: int | None = None,
     seed: int = FIRST_SEED,
-    wrapper: Callable[[gym.Env], gym.Env] | None = None,
+    wrapper: Callable[[gym.Env], gym.Wrapper] | None = None,
     **env_kwargs: Any,
 ) -> Evaluation:
     """Score an agent, or a function from one observation to one action, on the env's own goal.

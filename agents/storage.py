@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-
 FORMAT_VERSION = 1  # of models, replay buffers, run folders and study records
 
 

@@ -37,14 +37,15 @@ class Window:
         time.sleep(max(0.0, self._due - time.perf_counter()))
         self._window.get_surface().blit(pygame.image.frombuffer(frame.data, (WIDTH, HEIGHT), "RGB"))
         self._window.flip()
-        for event in pygame.event.get(pygame.WINDOWCLOSE):
+        for event in pygame.event.get(
+            exclude=(pygame.KEYDOWN, pygame.KEYUP)
+        ):  # keys stay for the user's code
             for window in list(_open_windows):
-                if window._window is event.window:
+                if event.type == pygame.WINDOWCLOSE and event.window is window._window:
                     window.close()
 
     def arrow_keys(self) -> int:
         """-1 for the left arrow, +1 for the right, else 0."""
-        pygame.event.clear(pygame.KEYDOWN)  # unread, they would fill the queue
         pressed = pygame.key.get_pressed()
         return pressed[pygame.K_RIGHT] - pressed[pygame.K_LEFT]
 

@@ -27,7 +27,7 @@ class AEStateWrapper(NGnetActorCritic):
 
     The cure:
 
-    :param value_head: also predict the lambda-return from the code; reconstruction then has `reconstruction_weight`
+    :param value_head: also predict the lambda-return from the code, beside `reconstruction_weight`
     :param trig: read periodic inputs as a cosine and a sine
     :param refit: in place of equation 12, refit the critic after each change of the encoder to the returns of
         `refit_states` drawn from the latest `refit_window`, with `ridge` on the change of its weights

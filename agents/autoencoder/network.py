@@ -112,7 +112,7 @@ def _errors(
 
 
 class Autoencoder:
-    """For states scaled to about [-1, 1]; codes lie in (-1, 1). `trig` marks inputs that are angles over pi."""
+    """From states scaled to about [-1, 1], to codes in (-1, 1). `trig` marks angles, in units of pi."""
 
     def __init__(
         self, trig: np.ndarray, latent_dim: int, hidden_units: int, rng: np.random.Generator

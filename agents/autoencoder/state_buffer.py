@@ -54,7 +54,7 @@ class StateBuffer:
             self._rows[places], self._priorities[places] = rows[winners], priorities[winners]
 
     def _arrival_ranks(self, states: np.ndarray) -> np.ndarray:
-        """How many states reached each one's cell before it. Cells are hashed onto a fixed set of counters."""
+        """How many states reached each one's cell before it. Cells are hashed onto the counters."""
         cells = np.floor(np.clip(states, -1.5, 1.5) / CELL).astype(np.int64)
         counters = cells @ (31 ** np.arange(1, states.shape[1] + 1, dtype=np.int64)) % COUNTERS
         order, ranks = np.argsort(counters, kind="stable"), self._cell_counts[counters].astype(float)

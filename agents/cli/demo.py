@@ -26,10 +26,9 @@ def run_demo(parent: Path, seed: int) -> bool:
         record(agent, run.recipe, run.folder / "swing_up.gif")
         last = log.evaluations.iloc[-1]
         solved &= bool(last["solved"])
+        effort = f"{last['episode']} episodes and {last['seconds']:.1f} s"
         verdict = "solved" if last["solved"] else "NOT solved"
-        print(
-            f"  ours:  {last['return']:.1f} after {last['episode']} episodes and {last['seconds']:.1f} s: {verdict}"
-        )
+        print(f"  ours:  {last['return']:.1f} after {effort}: {verdict}")
         print(f"  paper: {paper}")
         print(f"  see {run.folder / 'swing_up.gif'} and {run.folder / CURVE}\n")
     return solved

@@ -177,7 +177,7 @@ class NGnetActorCritic(Algorithm):
                 self.num_timesteps += n_envs
                 if record(rollout.rewards, rollout.lengths, rewards.astype(np.float64), dones):
                     callback.on_rollout_end()
-                    for index in np.flatnonzero(dones | (rollout.lengths == self.n_steps)):
+                    for index in np.flatnonzero(dones | (rollout.lengths == self.n_steps)).tolist():
                         self._finish_segment(rollout, index, infos[index] if dones[index] else None)
                     self._count_episodes(infos, dones, log_interval)
                     actor = policy.compiled_actor()
@@ -186,12 +186,12 @@ class NGnetActorCritic(Algorithm):
                 if not callback.on_step():
                     break
             callback.on_rollout_end()
-            for index in np.flatnonzero(rollout.lengths):
+            for index in np.flatnonzero(rollout.lengths).tolist():
                 self._finish_segment(rollout, index, None)
         callback.on_training_end()
         return self
 
-    def _finish_segment(self, rollout: Rollout, env: Any, final_info: dict[str, Any] | None) -> None:
+    def _finish_segment(self, rollout: Rollout, env: int, final_info: dict[str, Any] | None) -> None:
         if final_info is None:
             segment = rollout.segment(env, self._last_obs[env], False)  # type: ignore[index]
         else:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
@@ -27,7 +28,7 @@ def grid_counts(grid: Grid, periodic: np.ndarray) -> list[int]:
         if grid == "incremental" or axes not in UNITS_PER_AXIS:
             return []
         return [UNITS_PER_AXIS[axes] * 3 // 2 if wraps else UNITS_PER_AXIS[axes] for wraps in periodic]
-    counts = list(grid) if isinstance(grid, Sequence | np.ndarray) else [grid] * axes
+    counts: list[Any] = list(grid) if isinstance(grid, Sequence | np.ndarray) else [grid] * axes
     if len(counts) != axes:
         raise ValueError(f"the grid has {len(counts)} counts, but there are {axes} inputs")
     for count in counts:
@@ -92,7 +93,7 @@ class NGnet:
             self.basis = self.basis._replace(centres=centres[:, :after].copy())
 
     def refit(self, inputs: np.ndarray, targets: np.ndarray, ridge: float, iterations: int = 5) -> None:
-        """Least squares on `targets` (a column for each output), with a ridge on the change of the weights."""
+        """Least squares on `targets` (a column an output), with a ridge on the weights' change."""
         activations = self.basis(inputs)
         shape, size = self.basis.shape, (self.n_units, self.n_units)
         squares = (

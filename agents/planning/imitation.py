@@ -20,7 +20,7 @@ DEFAULT_LEARNING_RATE = LinearSchedule(3e-3, 1e-5, 1.0)
 
 
 class PlanImitation(Algorithm):
-    """Learns a swing-up of one of our rigid chains. It plans with the env's own equations, so it is model-based.
+    """Learns to swing up one of our rigid chains. It is model-based: it plans with the env's equations.
 
     In each round the envs take `n_steps`, driven by a blend that moves from the teacher to the network, with
     random pushes. The teacher labels the states, and the network takes `gradient_steps` on the latest

@@ -10,7 +10,7 @@ from stable_baselines3.common.type_aliases import Schedule
 
 
 class ChainFeatures(BaseFeaturesExtractor):
-    """The cart, and each link's angle (as sine and cosine) and spin, both absolute and against its neighbour."""
+    """The cart, and each link's sine, cosine and spin, both absolute and against its neighbour."""
 
     def __init__(self, observation_space: spaces.Box) -> None:
         self.first = 0 if observation_space.bounded_above[0] else 2  # a cart has no bound; an angle has

@@ -19,7 +19,7 @@ class Claim(NamedTuple):
     verdict: str
 
 
-def reproduced(*parts: bool) -> str:
+def reproduced(*parts: bool | np.bool_) -> str:
     return "reproduced" if all(parts) else "partly" if any(parts) else "not reproduced"
 
 

@@ -134,8 +134,8 @@ def _analyse(records: Records, folder: Path) -> list[Claim]:
         ),
         Claim(
             "(a, b, c) peaks higher than (a, b), and is less steady",
-            f"best episode {median_interval(best[ABC])} against {median_interval(best[AB])}, p = {abc_peaks:.2g}; "
-            f"deepest fall {median_interval(fall[ABC])}, p = {abc_unsteady:.2g}",
+            f"best episode {median_interval(best[ABC])} against {median_interval(best[AB])}, "
+            f"p = {abc_peaks:.2g}; deepest fall {median_interval(fall[ABC])}, p = {abc_unsteady:.2g}",
             reproduced(abc_peaks < 0.05, abc_unsteady < 0.05),
         ),
         Claim(

@@ -23,12 +23,12 @@ from pendulum_envs.tasks.triple_pendulum import HOLD_HEIGHT, HOLD_STEPS
 
 TOP_100, TOP_50, TOP_25, TOP_10, ORDINARY = "top 100", "top 50", "top 25", "top 10", "ordinary buffer"
 SPIN_PASSES = 3  # times over the top in an episode
-OFTEN = 0.1  # of a run's models
+OFTEN, ALMOST_NEVER = 0.1, 0.02  # of a run's models
 
 
 def _holding(record: Record) -> np.ndarray:
     """For each evaluation."""
-    return (record.arrays["heights"][:, -HOLD_STEPS:] > HOLD_HEIGHT).all(axis=1)
+    return record.arrays["heights"][:, -HOLD_STEPS:].min(axis=1) > HOLD_HEIGHT
 
 
 def _spinning(record: Record) -> np.ndarray:
@@ -77,10 +77,10 @@ def _save_returns(path: Path, records: Records) -> None:
 
 def _analyse_learning(records: Records, folder: Path) -> list[Claim]:
     runs = records[TOP_100]
-    _save_models(folder / "figures3to5.png", runs[0])
     _save_returns(folder / "figure6.png", records)
     spins, holds = (each(lambda run: _first(run, kind(run)), runs) for kind in (_spinning, _holding))  # noqa: B023
     early_top = each(lambda run: run.arrays["heights"][0].max(), runs)
+    _save_models(folder / "figures3to5.png", runs[np.argsort(early_top)[len(runs) // 2]])
     losses = each(lambda run: (_holding(run)[:-1] & ~_holding(run)[1:]).sum(), runs)
     return [
         Claim(
@@ -113,11 +113,13 @@ def _analyse_sizes(records: Records, folder: Path) -> list[Claim]:
 
     def measured(label: str) -> str:
         return (
-            f"{share_interval(held[label] > 0)} ever hold; {median_interval(100 * held[label])}% of models hold; "
+            f"{share_interval(held[label] > 0)} ever hold; "
+            f"{median_interval(100 * held[label])}% of models hold; "
             f"{share_interval(ends[label])} hold at the end"
         )
 
     fifty_better = chance_higher(held[TOP_50], held[TOP_100])
+    ten_worse = chance_higher(held[TOP_100], held[TOP_10])
     top_helps = chance_higher(held[TOP_100], held[ORDINARY])
     return [
         *(
@@ -139,12 +141,14 @@ def _analyse_sizes(records: Records, folder: Path) -> list[Claim]:
             reproduced(np.median(held[TOP_25]) >= OFTEN, ends[TOP_25].mean() < 0.5),
         ),
         Claim(
-            "The top 10 almost never holds", measured(TOP_10), reproduced(np.median(held[TOP_10]) < OFTEN / 5)
+            "The top 10 holds less than the top 100, and almost never",
+            f"{measured(TOP_10)}; p = {ten_worse:.2g}",
+            reproduced(ten_worse < 0.05, np.median(held[TOP_10]) < ALMOST_NEVER),
         ),
         Claim(
             "Our control: an ordinary buffer of the same size",
             measured(ORDINARY),
-            f"the top 100 is {'better' if top_helps < 0.05 else 'not shown to be better'}, p = {top_helps:.2g}",
+            f"the top 100 is {'' if top_helps < 0.05 else 'not shown to be '}better, p = {top_helps:.2g}",
         ),
     ]
 

@@ -9,6 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.extending import intrinsic
+
+# numba's own hints count the typing context as an argument that callers pass.
+llvm_function: Callable[[Callable[..., Any]], Any] = intrinsic
 
 
 @functools.cache
@@ -29,7 +33,8 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     # numba names the cache after the function, and watches only that function's own file.
     function.__qualname__ += "_" + _digest(function.__module__.partition(".")[0])
     # Kernels allocate nothing, so they can do without reference counts on their arrays.
-    compiled = numba.njit(nogil=True, _nrt=False, error_model="numpy", **options)(function)
+    options |= {"nogil": True, "_nrt": False, "error_model": "numpy"}
+    compiled = numba.njit(**options)(function)
     with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process
         compiled.enable_caching()
     return compiled

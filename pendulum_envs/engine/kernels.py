@@ -11,9 +11,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from pendulum_envs.engine.jit import kernel
+from pendulum_envs.engine.jit import kernel, llvm_function
 
 LANES = 16  # more than one register, so that independent instructions overlap
 
@@ -35,7 +34,7 @@ PLAN = np.dtype(
 BAD_ACTION, DIVERGED = -1, -2
 
 
-@intrinsic
+@llvm_function
 def _run(_typing: Any, code: Any, constants: Any, block: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
         pointer = ir.DoubleType().as_pointer()
@@ -47,9 +46,9 @@ def _run(_typing: Any, code: Any, constants: Any, block: Any) -> Any:
     return types.void(code, constants, block), generate
 
 
-@intrinsic
+@llvm_function
 def _export(_typing: Any, target: Any, first: Any, count: Any, row: Any) -> Any:
-    """`target[first : first + count] = row[:count]`, as one vector store. As a loop it outlasts the physics."""
+    """`target[first : first + count] = row[:count]`, as one vector store, which a loop would not give."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
         data, lanes = (

@@ -14,7 +14,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+from pendulum_envs.engine.jit import llvm_function
 
 Operation = tuple[Any, ...]  # a name, then the places of its operands on the tape
 
@@ -57,8 +58,8 @@ class Lanes:
         if isinstance(other, int) and other == 0:  # the start of a sum()
             return self
         for product, rest in ((self, other), (other, self)):
-            if getattr(product, "factors", None):
-                return self.tape.apply("fmuladd", *product.factors, rest)
+            if factors := getattr(product, "factors", None):
+                return self.tape.apply("fmuladd", *factors, rest)
         return self.tape.apply("fadd", self, other)
 
     def __mul__(self, other: Any) -> "Lanes":
@@ -139,7 +140,7 @@ def _emit(builder: ir.IRBuilder, operations: tuple[Operation, ...], width: int, 
 def _compile(operations: tuple[Operation, ...], width: int) -> Any:
     signature = types.void(types.CPointer(types.float64), types.CPointer(types.float64))
 
-    @intrinsic
+    @llvm_function
     def body(_typing: Any, constants: Any, block: Any) -> Any:
         def generate(context: Any, builder: ir.IRBuilder, _signature: Any, pointers: Any) -> Any:
             _emit(builder, operations, width, *pointers)

@@ -1,0 +1,15 @@
+"""Puts a benchmark's table in its place in docs/performance.md."""
+
+import re
+from pathlib import Path
+
+from agents.studies.report import markdown_table
+
+PAGE = Path(__file__).resolve().parent.parent / "docs" / "performance.md"
+
+
+def publish(name: str, header: list[str], rows: list[list[str]], note: str = "") -> None:
+    text = markdown_table(header, rows) + (f"\n{note}\n" if note else "")
+    print(text)
+    place = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    PAGE.write_text(place.sub(lambda _: text, PAGE.read_text("utf-8")), "utf-8")

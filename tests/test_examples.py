@@ -1,0 +1,50 @@
+"""The examples and the manual's code run as written."""
+
+import re
+import runpy
+
+import pytest
+from helpers import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+CODE = re.compile(r"```python\n(.*?)```", re.DOTALL)
+
+EXPECTED = {
+    "quick_start": lambda printed: printed.endswith(": solved\n"),
+    "energy_lqr": lambda printed: printed.endswith(": solved\n"),
+    "top_episodes": lambda printed: len(re.findall(r"\d+", printed)) == 5,
+    "own_study": lambda printed: "| noise=1.0 |" in printed and "| noise=3.0 |" in printed,
+    "deep_fitted_q_maze": lambda printed: (
+        "25 of 25" in printed and int(re.search(r"steps: (\d+)", printed)[1]) <= 1.1 * 160
+    ),
+}
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem)
+def test_example(path, capsys):
+    runpy.run_path(str(path), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert EXPECTED[path.stem](printed), printed
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if CODE.search(page.read_text("utf-8"))], ids=lambda page: page.stem
+)
+def test_the_code_on_a_page(page, tmp_path, monkeypatch):
+    """A block that starts with `# name.py` is a file. A `print(...)  # text` must print that text."""
+    monkeypatch.syspath_prepend(tmp_path)
+    printed = []
+    namespace = {"print": lambda *values: printed.append(" ".join(map(str, values)))}
+    for block in CODE.findall(page.read_text("utf-8")):
+        if name := re.match(r"# (\w+\.py)\n", block):
+            (tmp_path / name[1]).write_text(block)
+            continue
+        exec(block, namespace)
+        for promise in re.findall(r"^print\(.*\)  # (.*)$", block, re.MULTILINE):
+            assert promise in printed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
