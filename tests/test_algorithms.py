@@ -290,3 +290,22 @@ def test_wrong_files_say_what_is_wrong(tmp_path):
         NGnetActorCritic.load("good", gym.make(COUPLED))
     with pytest.raises(FileNotFoundError):
         NGnetActorCritic.load("missing")
+
+
+def test_set_parameters_brings_its_ranges_and_takes_effect_at_once():
+    trained = build(NGnetActorCritic, Matrices(), warmup_steps=100).learn(1000)
+    other = build(NGnetActorCritic, Matrices(), warmup_steps=100, seed=1)
+    other.set_parameters(trained.get_parameters())
+    assert_same(other.learn(300).policy.ranges, trained.policy.ranges)
+
+    agent, actions = build(NGnetActorCritic, noise=0.01), []
+    pushing = agent.get_parameters()
+    pushing["policy"]["actor.weights"] += 10
+
+    def swap(locals_, _):
+        actions.append(locals_["actions"].item())
+        agent.set_parameters(pushing)
+        return True
+
+    agent.learn(2, swap)
+    assert actions == pytest.approx([0, 1], abs=0.05)

@@ -156,6 +156,8 @@ class NGnetActorCritic(Algorithm):
             total_timesteps, callback, reset_num_timesteps, tb_log_name or self.algorithm_name, progress_bar
         )
         n_envs, policy = self.n_envs, self.policy
+        if self.input_ranges is None and policy.actor.weights.any():  # `set_parameters` brought ranges along
+            self.input_ranges = policy.ranges
         fast_forward = None if needs_every_step(callback) else FastForward.of(env)
         rollout = Rollout.empty(n_envs, self.n_steps, policy.n_inputs, policy.n_actions)
         for index in range(n_envs):
@@ -166,6 +168,8 @@ class NGnetActorCritic(Algorithm):
         callback.on_rollout_start()
         with threadpool_limits(1, "blas"):  # the products are too small to share out
             while self.num_timesteps < total_timesteps:
+                if actor.weights is not policy.actor.weights:  # after an update, or a callback's change
+                    actor = policy.compiled_actor()
                 observations = np.array(new_obs, np.float32).reshape(n_envs, policy.n_inputs)
                 if fast_forward:
                     spare = int(total_timesteps - self.num_timesteps - 1) // n_envs
@@ -180,7 +184,6 @@ class NGnetActorCritic(Algorithm):
                     for index in np.flatnonzero(dones | (rollout.lengths == self.n_steps)).tolist():
                         self._finish_segment(rollout, index, infos[index] if dones[index] else None)
                     self._count_episodes(infos, dones, log_interval)
-                    actor = policy.compiled_actor()
                     callback.on_rollout_start()
                 callback.update_locals(locals())
                 if not callback.on_step():
