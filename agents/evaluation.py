@@ -15,11 +15,12 @@ from pendulum_envs.tasks.base import Task
 
 FIRST_SEED = 1_000_000  # far from the seeds that people train with
 DEFAULT_EPISODES = 20
+_CHANGE_THE_GOAL = {"max_episode_steps", "duration", "start_noise", "start_speed_noise", "upright_starts"}
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`successes` and `solved` are None for an env that defines no goal."""
+    """`successes` and `solved` are None without a goal: in another env, or with other starts or length."""
 
     returns: np.ndarray
     successes: np.ndarray | None
@@ -45,6 +46,7 @@ class Episodes:
     """Side-by-side episodes. Arrays are indexed by step, then episode; they are valid up to `lengths`."""
 
     task: Task | None
+    judged: bool  # whether the task's goal applies
     returns: np.ndarray
     lengths: np.ndarray
     terminated: np.ndarray
@@ -52,7 +54,7 @@ class Episodes:
     states: np.ndarray  # after each step; empty without a task
 
     def evaluation(self) -> Evaluation:
-        if self.task is None:
+        if self.task is None or not self.judged:
             return Evaluation(self.returns, None, None)
         successes = np.array(
             [
@@ -61,6 +63,17 @@ class Episodes:
             ]
         )
         return Evaluation(self.returns, successes, self.task.solved(self.returns, successes))
+
+
+class _RawReturn(gym.Wrapper):
+    """Goes inside the user's wrapper, which may scale or shape the rewards."""
+
+    raw_return = 0.0
+
+    def step(self, action: Any) -> Any:
+        result = self.env.step(action)
+        self.raw_return += float(result[1])
+        return result
 
 
 def as_batch_policy(policy: Any) -> Callable[[np.ndarray], np.ndarray]:
@@ -99,6 +112,8 @@ def run_episodes(
     **env_kwargs: Any,
 ) -> Episodes:
     """Play one deterministic episode from each of the seeds `seed`, `seed + 1`, ..."""
+    if env_kwargs.get("max_episode_steps") == -1:
+        raise ValueError("episodes that never end cannot be scored; set max_episode_steps")
     task = make_batch(env_id, 1, **env_kwargs).task if is_native(env_id) else None
     if n_episodes is None:
         n_episodes = task.goal_starts if task else DEFAULT_EPISODES
@@ -108,7 +123,11 @@ def run_episodes(
         envs = make_batch(env_id, n_episodes, **env_kwargs)
     else:
         envs = gym.make_vec(
-            namespaced(env_id), n_episodes, "sync", wrappers=[wrapper] if wrapper else [], **env_kwargs
+            namespaced(env_id),
+            n_episodes,
+            "sync",
+            wrappers=[_RawReturn, *filter(None, [wrapper])],
+            **env_kwargs,
         )
     check_policy_fits(policy, envs.single_observation_space, envs.single_action_space, env_id)
     act, (observations, _) = as_batch_policy(policy), envs.reset(seed=seed)
@@ -117,15 +136,20 @@ def run_episodes(
     actions, states = [], []
     while running.any():
         actions.append(act(observations))
+        if (shape := np.shape(actions[-1])[1:]) != envs.single_action_space.shape:
+            raise ValueError(
+                f"the policy's action has shape {shape}, but {env_id} takes {envs.single_action_space}"
+            )
         observations, rewards, terminated, truncated, _ = envs.step(actions[-1])
         if task:
             states.append(envs.get_attr("state") if wrapper else envs.state)  # type: ignore[attr-defined]
-        returns += rewards * running
+        returns = np.where(running, envs.get_attr("raw_return") if wrapper else returns + rewards, returns)  # type: ignore[attr-defined]
         lengths += running
         failed |= terminated & running
         running &= ~(terminated | truncated)
     envs.close()
-    return Episodes(task, returns, lengths, failed, np.array(actions), np.array(states))
+    judged = not env_kwargs.keys() & _CHANGE_THE_GOAL
+    return Episodes(task, judged, returns, lengths, failed, np.array(actions), np.array(states))
 
 
 def evaluate(

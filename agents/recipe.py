@@ -8,12 +8,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 from stable_baselines3.common import buffers, env_util
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from agents.dqn.top_episodes import TopEpisodesReplayBuffer
 from agents.vec_env import is_native, make_vec_env
+from pendulum_envs import TASKS
 from pendulum_envs.checks import check_count
 
 _SHORT_NAMES = {"ReplayBuffer": buffers.ReplayBuffer, "TopEpisodesReplayBuffer": TopEpisodesReplayBuffer}
@@ -35,13 +38,35 @@ class Recipe:
     def __post_init__(self) -> None:
         for name in ("total_timesteps", "n_envs", "evaluate_every"):
             check_count(name, getattr(self, name))
+        kinds = {"env_id": str, "settings": Mapping, "env_kwargs": Mapping, "training_env_kwargs": Mapping}
+        for name, kind in kinds.items():
+            if not isinstance(getattr(self, name), kind):
+                raise TypeError(f"{name} must be a {kind.__name__}, got {getattr(self, name)!r}")
+        if not (isinstance(self.algorithm, type) and issubclass(self.algorithm, BaseAlgorithm)):
+            raise TypeError(f"algorithm must be an SB3 algorithm's class, got {self.algorithm!r}")
+        if not isinstance(self.settings.get("policy"), str | type):
+            raise TypeError(
+                f"settings must have a policy, as a name or a class; got {self.settings.get('policy')!r}"
+            )
+        if self.training_wrapper is not None and not callable(self.training_wrapper):
+            raise TypeError(f"training_wrapper must be a function of a VecEnv, got {self.training_wrapper!r}")
+
+    def __getstate__(self) -> tuple[dict[str, Any], EnvSpec | None]:
+        """An env that the user registered goes along, into workers and run folders."""
+        return self.__dict__, None if self.env_id in TASKS else gym.registry.get(self.env_id)
+
+    def __setstate__(self, state: tuple[dict[str, Any], EnvSpec | None]) -> None:
+        fields, spec = state
+        self.__dict__.update(fields)
+        if spec is not None:
+            gym.registry.setdefault(spec.id, spec)
 
     def replace(self, **overrides: Any) -> "Recipe":
         """Change fields or settings. A dotted name reaches into a dict: `{"env_kwargs.pole_mass": 0.2}`."""
         fields = {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
         for name in sorted(overrides, key=lambda name: name != "replay_buffer_class"):
             value, path = overrides[name], name.split(".")
-            if isinstance(value, str) and name.endswith(("_class", "_fn", "algorithm")):
+            if isinstance(value, str) and name.endswith(("_class", "_fn", "_wrapper", "algorithm")):
                 value = _resolve_class(name, value)
             if name == "replay_buffer_class" and value is not fields["settings"].get(name):
                 fields = _with(fields, ["settings", "replay_buffer_kwargs"], {})  # they were the old class's
@@ -53,6 +78,8 @@ class Recipe:
         for name, value in recipe.settings.items():
             if isinstance(value, str) and isinstance(known[name], int | float):
                 raise TypeError(f"{name} must be like its default, {known[name]}; got {value!r}")
+            if name == "batch_size":  # SB3 would train on empty batches without a word
+                check_count(name, value)
         return recipe
 
     def has(self, **overrides: Any) -> bool:

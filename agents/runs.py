@@ -7,6 +7,7 @@ same archive, so a checkpoint is one file and is replaced in one step.
 import io
 import json
 import pickle
+import sys
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ from agents.storage import FORMAT_VERSION, check_format_version, reading, replac
 
 SETTINGS, RECIPE, MODEL, BEST_MODEL = "run.json", "recipe.pkl", "model.zip", "best_model.zip"
 EPISODES, EVALUATIONS, CURVE = "episodes.csv", "evaluations.csv", "learning_curve.png"
-_BUFFER, _NORMALISATION = "replay_buffer.pkl", "normalisation.pkl"
+_BUFFER, _NORMALISATION, _RETURN = "replay_buffer.pkl", "normalisation.pkl", "return.pkl"
 
 
 class Run:
@@ -40,28 +41,37 @@ class Run:
             facts = json.loads((self.folder / SETTINGS).read_bytes())
             self.name, self.seed, version = facts["name"], facts["seed"], facts["format_version"]
         check_format_version(version, folder)
+        self._code_folder = facts["code_folder"]
+        if self._code_folder:  # the recipe may refer to modules beside the user's file
+            sys.path.insert(0, self._code_folder)
         with reading(self.folder / RECIPE):
             self.recipe: Recipe = pickle.loads((self.folder / RECIPE).read_bytes())
 
     @classmethod
     def create(
-        cls, folder: str | Path, name: str, recipe: Recipe, seed: int, overwrite: bool = False
+        cls,
+        folder: str | Path,
+        name: str,
+        recipe: Recipe,
+        seed: int,
+        overwrite: bool = False,
+        code_folder: str | None = None,
     ) -> "Run":
         folder = Path(folder)
         recipe.build(seed)  # bad settings fail here, before anything is removed
         own = [folder / file for file in (SETTINGS, RECIPE, MODEL, BEST_MODEL, EPISODES, EVALUATIONS, CURVE)]
-        if not overwrite and any(path.exists() for path in own[2:]):
+        if not overwrite and any(path.exists() for path in own):
             raise FileExistsError(
-                f"{folder} holds a run already; pass --resume, --overwrite or another --out"
+                f"{folder} holds a run's files already; pass --resume, --overwrite or another --out"
             )
         for path in own:
             path.unlink(missing_ok=True)
-        _write_settings(folder, name, recipe, seed)
+        _write_settings(folder, name, recipe, seed, code_folder)
         return cls(folder)
 
     def set_budget(self, total_timesteps: int) -> None:
         self.recipe = self.recipe.replace(total_timesteps=total_timesteps)
-        _write_settings(self.folder, self.name, self.recipe, self.seed)
+        _write_settings(self.folder, self.name, self.recipe, self.seed, self._code_folder)
 
     def load_agent(self, best: bool = False, for_training: bool = False) -> BaseAlgorithm:
         path, env = self.folder / (BEST_MODEL if best else MODEL), self.recipe.make_env()
@@ -93,9 +103,19 @@ class Run:
                 rows += map(list, table[table["timesteps"] <= agent.num_timesteps].itertuples(index=False))
         return agent
 
-    def save_agent(self, agent: BaseAlgorithm, best: bool = False) -> None:
+    def best_return(self) -> float:
+        """Kept with the best model, which can be newer than the last checkpoint and its tables."""
+        path = self.folder / BEST_MODEL
+        if not path.exists():
+            return -np.inf
+        with reading(path), zipfile.ZipFile(path) as archive:
+            return pickle.loads(archive.read(_RETURN))
+
+    def save_agent(self, agent: BaseAlgorithm, best_return: float | None = None) -> None:
+        """As the checkpoint, or with its return as the best model."""
+        best = best_return is not None
         check_finite_weights(agent)
-        extras: dict[str, Any] = {_NORMALISATION: agent.get_vec_normalize_env()}
+        extras: dict[str, Any] = {_NORMALISATION: agent.get_vec_normalize_env(), _RETURN: best_return}
         if not best:
             extras[_BUFFER] = getattr(agent, "replay_buffer", None)
         with replacing(self.folder / (BEST_MODEL if best else MODEL)) as file:
@@ -106,12 +126,14 @@ class Run:
                         archive.writestr(name, cloudpickle.dumps(extra))
 
 
-def _write_settings(folder: Path, name: str, recipe: Recipe, seed: int) -> None:
+def _write_settings(folder: Path, name: str, recipe: Recipe, seed: int, code_folder: str | None) -> None:
     facts = {"format_version": FORMAT_VERSION, "name": name, "seed": seed, **describe_recipe(recipe)}
     with replacing(folder / RECIPE) as file:
         cloudpickle.dump(recipe, file)
     with replacing(folder / SETTINGS) as file:
-        file.write(json.dumps(facts | {"versions": versions()}, indent=2).encode())
+        file.write(
+            json.dumps(facts | {"code_folder": code_folder, "versions": versions()}, indent=2).encode()
+        )
 
 
 def _restore_normalisation(archive: zipfile.ZipFile, env: VecEnv) -> None:
@@ -128,10 +150,10 @@ class RunLog(History):
         self.run, self._checkpoint_seconds, self._until_solved = run, checkpoint_seconds, until_solved
 
     def on_evaluation(self, episodes: Episodes) -> None:
-        evaluations = self.evaluations
-        if evaluations["return"].iloc[-1] >= evaluations["return"].max():
-            self.run.save_agent(self.model, best=True)
-        self.stop |= self._until_solved and bool(evaluations["solved"].iloc[-1])
+        last = self.evaluations.iloc[-1]
+        if last["return"] >= self.run.best_return():
+            self.run.save_agent(self.model, best_return=float(last["return"]))
+        self.stop |= self._until_solved and bool(last["solved"])
 
     def _on_training_start(self) -> None:
         super()._on_training_start()
@@ -146,13 +168,18 @@ class RunLog(History):
     def _on_training_end(self) -> None:
         super()._on_training_end()
         self._checkpoint()
+        self.save_curve()
+
+    def save_curve(self) -> None:
         title = f"{self.run.name} on {self.recipe.env_id}, seed {self.run.seed}"
         save_learning_curve(self.run.folder / CURVE, title, self.episodes, self.evaluations)
 
-    def _checkpoint(self) -> None:
-        # The tables go first: resuming can trim them to the model, but could not lengthen them.
+    def save_tables(self) -> None:
         for name, table in ((EPISODES, self.episodes), (EVALUATIONS, self.evaluations)):
             with replacing(self.run.folder / name) as file:
                 table.to_csv(file, index=False)
+
+    def _checkpoint(self) -> None:
+        self.save_tables()  # first: resuming can trim them to the model, but could not lengthen them
         self.run.save_agent(self.model)
         self._saved_at = self.seconds

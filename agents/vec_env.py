@@ -48,16 +48,17 @@ class NativeVecEnv(VecEnv):
         self.metadata = dict(batch.metadata)
 
     def reset(self) -> np.ndarray:
-        states = [reset_options(options, "state").get("state") for options in self._options]
-        observations = self._restart(np.ones(self.num_envs, bool), self._seeds)
         simulator = self.batch.simulator
-        for env, state in enumerate(states):
-            if state is not None:
-                simulator.set_states(np.array([env]), state)
-                observations[env] = simulator.observations(np.array([env]))
+        given = [reset_options(options, "state").get("state") for options in self._options]
+        states = {
+            env: simulator.checked_states(state, 1) for env, state in enumerate(given) if state is not None
+        }
+        self._restart(np.ones(self.num_envs, bool), self._seeds)
+        for env, state in states.items():
+            simulator.set_states(np.array([env]), state)
         self._reset_seeds()
         self._reset_options()
-        return observations
+        return simulator.observations(simulator.everyone)
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions

@@ -107,6 +107,7 @@ def test_the_seed_decides_the_run_and_predict_changes_nothing(algorithm):
     assert same_weights(first, build(algorithm).learn(2500, meddle))
     assert not same_weights(first, build(algorithm, seed=1).learn(2500))
     assert (first.predict(PROBES)[0] != first.predict(PROBES)[0]).any()
+    assert_same(*(first.set_random_seed(5) or first.predict(PROBES)[0] for _ in range(2)))
 
 
 @both
@@ -130,7 +131,7 @@ def test_sb3s_callbacks_and_tensorboard(algorithm, tmp_path):
 
 @both
 def test_a_model_loaded_in_a_new_process_predicts_the_same_and_goes_on(algorithm):
-    agent = build(algorithm, grid=(4, 4, 6, 4), input_ranges=((-2, 2),) * 4).learn(3000)
+    agent = build(algorithm, grid=(4, 4, 6, 4), input_ranges=((-np.pi, np.pi),) * 4).learn(3000)
     agent.save("mödel dir/a model")
     np.save("probes.npy", PROBES)
     code = f"""
@@ -213,6 +214,7 @@ def test_published_ranges_are_used_unless_a_wrapper_changes_the_observations():
         ({"noise": 0}, "noise"),
         ({"update": "fast"}, "update"),
         ({"input_ranges": [(1, 0)] * 4}, "input_ranges"),
+        ({"input_ranges": [(-1, 1)] * 4}, "period"),
         ({"periodic": [2]}, "periodic"),
         ({"latent_dim": 0}, "latent_dim"),
         ({"selection": "best"}, "selection"),

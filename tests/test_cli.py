@@ -76,6 +76,11 @@ def test_train_evaluate_and_watch_in_an_awkward_path(capsys):
         ("train dqn --set gamma=high", "gamma"),
         ("train ngnet --set critic_learning_rate=50", "critic_learning_rate"),
         ("train dqn --set learning_rate=1e30 --steps 6000", "learning_rate"),
+        ("train dqn --set device=gpu", "gpu"),
+        ("train dqn --set batch_size=0", "batch_size"),
+        ("train dqn --set env_kwargs=3", "env_kwargs"),
+        ("train dqn --set env_kwargs.observation=trig", "features_extractor_class"),
+        ("train cart-double --set env_id=TriplePendulum-v0", "rigid chain"),
         ("train ngnet --resume", "not a run folder"),
         ("train missing.py:MINE", "missing.py"),
         ("evaluate nowhere", "not a run folder"),
@@ -186,7 +191,7 @@ def test_a_wrong_model_in_a_run_says_what_is_wrong():
     for other in (make_agent("ngnet"), PPO("MlpPolicy", "TriplePendulum-v0")):
         other.save(model)
         assert "another algorithm" in command("evaluate", "run")
-    make_agent("dqn", **{"env_kwargs.observation": "trig"}).save(model)
+    make_agent("dqn", **{"env_kwargs.discrete_actions": 3}).save(model)
     assert "another env" in command("evaluate", "run")
 
 
@@ -259,3 +264,31 @@ def test_a_window_without_a_display_is_an_error_not_a_silent_wait():
         [*COMMAND, "play", "CartPoleSwingUp-v0"], env=env, capture_output=True, text=True, timeout=120
     )
     assert done.returncode == 1 and "no display" in done.stderr
+
+
+def test_a_users_own_task_can_be_resumed_scored_and_studied_in_new_processes():
+    Path("code").mkdir()
+    Path("code/plant.py").write_text("from pendulum_envs.tasks.cart_pole import CartPoleSwingUp as Plant")
+    Path("code/own.py").write_text(
+        "import agents, pendulum_envs; pendulum_envs.register_task('Own-v0', 'plant:Plant', 200)\n"
+        "OWN = agents.RECIPES['ngnet'].replace(env_id='Own-v0', total_timesteps=400)"
+    )
+    assert command("train", "code/own.py:OWN") == 0
+    assert command("study", "code/own.py:OWN", "--seeds", 1) == 0
+    subprocess.run([*COMMAND, "train", "code/own.py:OWN", "--resume", "--steps", "800"], check=True)
+    assert len(pd.read_csv("runs/OWN-0/episodes.csv")) == 4
+
+
+def test_a_best_model_newer_than_the_checkpoint_survives_a_resume():
+    assert command("train", "ngnet", "--steps", 1000, "--out", "run") == 0
+    Run("run").save_agent(best := make_agent("ngnet", 1).learn(2000), best_return=-100.0)
+    assert command("train", "ngnet", "--steps", 3000, "--out", "run", "--resume") == 0
+    assert same_weights(Run("run").load_agent(best=True), best)
+
+
+def test_a_diverged_run_leaves_its_log_and_a_strangers_file_is_left_alone():
+    assert "diverged" in command("train", "ngnet", "--set", "critic_learning_rate=50", "--out", "run")
+    assert len(pd.read_csv("run/episodes.csv")) > 0
+    Path("run.json").write_text("mine")
+    assert "--overwrite" in command("train", "ngnet", "--out", ".")
+    assert Path("run.json").read_text() == "mine"

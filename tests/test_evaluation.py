@@ -82,3 +82,19 @@ def test_overrides_reach_their_place_and_leave_the_table_alone():
     for call, words in ((lambda: make_agent("dqm"), "ngnet"), (lambda: make_agent("ae", gama=1), "gama")):
         with pytest.raises((ValueError, TypeError), match=words):
             call()
+
+
+def test_short_episodes_easy_starts_and_scaled_rewards_cannot_pass_for_solved():
+    def rest(_):
+        return [0.0]
+
+    assert evaluate(rest, CART_POLE, 2, max_episode_steps=100).solved is None
+    assert evaluate(rest, CART_POLE, 2, upright_starts=1.0, upright_noise=0.0).solved is None
+    scaled = evaluate(
+        rest, CART_POLE, 2, wrapper=lambda env: gym.wrappers.TransformReward(env, lambda r: r / 10)
+    )
+    assert (scaled.solved, scaled.mean_return) == (False, pytest.approx(-1000, abs=3))
+    with pytest.raises(ValueError, match="never end"):
+        evaluate(rest, CART_POLE, max_episode_steps=-1)
+    with pytest.raises(ValueError, match="policy's action"):
+        evaluate(lambda _: 0.0, CART_POLE)

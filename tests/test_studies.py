@@ -53,7 +53,7 @@ def test_a_killed_study_carries_on_and_repeats_nothing():
     subprocess.run([*COMMAND, *ARGUMENTS], check=True, timeout=200)
     assert before.items() <= finished().items()
     assert_equal_to_unbroken_runs("results/records")
-    assert len(pd.read_csv("results/study-ngnet/runs.csv")) == 8
+    assert len(pd.read_csv(next(Path("results").glob("study-ngnet-*/runs.csv")))) == 8
 
 
 def test_dask_gives_the_local_results_though_a_worker_is_killed(tmp_path):
@@ -89,7 +89,26 @@ def test_other_settings_are_never_mistaken_for_a_record():
     def scaled(factor):
         return lambda left: factor * left
 
+    def own_class(attribute, instance):
+        class Schedule:
+            scale = attribute
+
+            def rate(self, left):
+                return self.scale * self.own * left
+
+        schedule = Schedule()
+        schedule.own = instance
+        return schedule.rate
+
+    codes = ["lambda left, *, k=1: k", "lambda left, *, k=2: k", "lambda left: (lambda: K)()"]
+    typed = [eval(code, {"K": 1, "__name__": "mine"}) for code in codes] + [
+        eval(codes[2], {"K": 2, "__name__": "mine"})
+    ]
     recipes = [
+        *(
+            SHORT.replace(learning_rate=rate)
+            for rate in (*typed, own_class(1, 1), own_class(2, 1), own_class(1, 2))
+        ),
         SHORT,
         SHORT.replace(total_timesteps=61_000),
         SHORT.replace(gamma=0.9),

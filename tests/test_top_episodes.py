@@ -7,6 +7,7 @@ from helpers import CART_POLE, TRIPLE
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from stable_baselines3 import DQN, SAC, TD3
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecNormalize
 
 from agents import TopEpisodesReplayBuffer, evaluate, make_agent, make_vec_env
@@ -106,9 +107,10 @@ def small_dqn(env, **buffer_kwargs):
 @pytest.mark.parametrize(
     "upset", ["second learn", "set_env", "loaded buffer", "stopped", "stopped at the end"]
 )
-def test_sb3s_silent_resets_and_dropped_steps_never_splice_episodes(upset):
-    def env():  # its observation never changes, so only info["step"] can tell
-        return gym.wrappers.TransformObservation(gym.make(TRIPLE, max_episode_steps=20), np.zeros_like, None)
+@pytest.mark.parametrize("env_id", [TRIPLE, "MountainCar-v0"])
+def test_sb3s_silent_resets_and_dropped_steps_never_splice_episodes(upset, env_id):
+    def env():
+        return gym.make(env_id, max_episode_steps=20)
 
     agent = small_dqn(env())
     if upset.startswith("stopped"):
@@ -123,8 +125,20 @@ def test_sb3s_silent_resets_and_dropped_steps_never_splice_episodes(upset):
         agent = small_dqn(env())
         agent.load_replay_buffer("buffer")
     agent.learn(40, reset_num_timesteps=upset == "second learn")
-    whole = 2 if upset == "stopped" else 3
+    whole = 2 if upset.startswith("stopped") else 3
     assert (len(agent.replay_buffer.episode_returns), agent.replay_buffer.size()) == (whole, 20 * whole)
+
+
+def test_the_step_count_shows_a_break_that_the_observation_hides():
+    buffer = new_buffer()
+    for place, step in enumerate([1, 2, 4, 5, 1, 2]):
+        add(buffer, [(0, place)], [step], [place in (3, 5)], [{"height": 0.0, "step": step}])
+    assert buffer.episode_returns == [3]
+
+
+def test_a_frame_skip_is_not_taken_for_breaks():
+    env = gym.wrappers.MaxAndSkipObservation(Monitor(gym.make(TRIPLE, max_episode_steps=20)), 2)
+    assert small_dqn(env).learn(30).replay_buffer.size() == 30
 
 
 def test_a_saved_buffer_serves_a_model_with_more_envs_and_a_newer_format_is_refused():

@@ -148,6 +148,9 @@ class AEStateWrapper(NGnetActorCritic):
         actor_basis = policy.actor.basis(scaled) if self.raw_actor else critic_basis
         self._update_networks(segment, critic_basis, actor_basis, train_critic=not self.refit)
 
+    def _cure_for_the_critic(self) -> str:
+        return f"raise ridge ({self.ridge})" if self.refit else super()._cure_for_the_critic()
+
     def _lambda_returns(self, segment: Segment, scaled: np.ndarray) -> np.ndarray:
         values = self.policy.critic(self.policy.critic_inputs(scaled))[:, 0]
         errors = updates.td_errors(segment.rewards, values, self.gamma, segment.terminated)

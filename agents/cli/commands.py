@@ -11,8 +11,9 @@ from rich.table import Table
 from agents import evaluation
 from agents.cli import viewing
 from agents.cli.demo import run_demo
-from agents.cli.parsing import find_recipe, parse_grid, parse_settings
+from agents.cli.parsing import code_folder, find_recipe, parse_grid, parse_settings
 from agents.cli.training import train_run
+from agents.describe import describe_recipe, fingerprint
 from agents.recipes import RECIPES
 from agents.runs import Run, RunLog
 from agents.studies import STUDIES, Study, grid
@@ -83,7 +84,7 @@ def train(
             run.set_budget(steps)
     else:
         recipe = find_recipe(reference).replace(**overrides | ({"total_timesteps": steps} if steps else {}))
-        run = Run.create(folder, name, recipe, seed or 0, overwrite)
+        run = Run.create(folder, name, recipe, seed or 0, overwrite, code_folder(reference))
     agent, interrupted = train_run(run, RunLog(run, checkpoint_seconds))
     print(f"{folder}, at {agent.num_timesteps:,} steps: {_score(run)}")
     if interrupted:
@@ -178,7 +179,8 @@ def study(
     """Run any recipe over seeds and a grid of settings."""
     name, recipe = reference.rpartition(":")[2], find_recipe(reference).replace(**parse_settings(settings))
     variants = grid(recipe, parse_grid(choices)) if choices else {name: recipe}
-    _run_study(Study(f"study-{name}", variants, range(seeds)), None, quick, out, workers, scheduler)
+    tag = fingerprint([seeds, *map(describe_recipe, variants.values())])[:6]  # another grid, another report
+    _run_study(Study(f"study-{name}-{tag}", variants, range(seeds)), None, quick, out, workers, scheduler)
 
 
 def _run_study(

@@ -45,6 +45,11 @@ def parse_grid(items: list[str] | None) -> dict[str, list[Any]]:
     return choices
 
 
+def code_folder(reference: str) -> str | None:
+    file = reference.rpartition(":")[0]
+    return str(Path(file).resolve().parent) if file else None
+
+
 def find_recipe(reference: str) -> Recipe:
     """One of `RECIPES`, or the user's own as `FILE.py:NAME`."""
     file, colon, name = reference.rpartition(":")
@@ -52,7 +57,7 @@ def find_recipe(reference: str) -> Recipe:
         return get_recipe(reference)
     if not Path(file).is_file():
         raise FileNotFoundError(f"there is no file {file}")
-    sys.path.insert(0, str(Path(file).resolve().parent))  # as when Python runs that file
+    sys.path.insert(0, str(code_folder(reference)))  # as when Python runs that file
     recipe = runpy.run_path(file).get(name)
     if not isinstance(recipe, Recipe):
         raise ValueError(f"{file} defines no Recipe named {name}")

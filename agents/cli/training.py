@@ -5,6 +5,7 @@ from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 
+from agents.algorithm import DivergenceError
 from agents.callbacks import ProgressBar
 from agents.runs import Run, RunLog
 
@@ -22,6 +23,10 @@ def train_run(run: Run, log: RunLog) -> tuple[BaseAlgorithm, bool]:
         usual, bar = signal.signal(signal.SIGINT, stop_at_next_step), ProgressBar()
         try:
             agent.learn(remaining, [bar, log], reset_num_timesteps=False)
+        except DivergenceError:
+            log.save_tables()
+            log.save_curve()
+            raise
         finally:
             signal.signal(signal.SIGINT, usual)
             if hasattr(bar, "pbar"):

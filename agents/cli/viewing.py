@@ -11,6 +11,7 @@ import numpy as np
 from agents.evaluation import FIRST_SEED, as_batch_policy
 from agents.recipe import Recipe
 from agents.storage import replacing
+from agents.vec_env import is_native
 from pendulum_envs import TASKS, namespaced
 from pendulum_envs.checks import check_choice
 
@@ -72,7 +73,8 @@ def watch(agent: Any, recipe: Recipe, episodes: int, seed: int) -> None:
 
 def play(env_id: str, options: dict[str, Any]) -> None:
     """The arrow keys drive every motor at once, until the window is closed."""
-    check_choice("the env", env_id.rpartition("/")[2], TASKS)
+    if not is_native(env_id):
+        raise ValueError(f"the env must be one of {', '.join(TASKS)}; got {env_id!r}")
     # Continuous actions for all, so that pressing no key means no push.
     with gym.make(namespaced(env_id), render_mode="human", **options | {"discrete_actions": None}) as env:
         core: Any = env.unwrapped

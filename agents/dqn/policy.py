@@ -7,14 +7,19 @@ from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 
-from pendulum_envs.tasks.triple_pendulum import HISTORY
+from pendulum_envs.tasks.triple_pendulum import ANGLES, HISTORY
 
 
 class AngleHistoryFeatures(BaseFeaturesExtractor):
     """Each link's newest angle as sine and cosine, and its last change, which is its velocity."""
 
     def __init__(self, observation_space: spaces.Box, speed_scale: float = 10.0) -> None:
-        super().__init__(observation_space, 3 * observation_space.shape[0] // HISTORY)
+        if observation_space.shape != (ANGLES,):
+            raise ValueError(
+                "AngleHistoryFeatures reads TriplePendulum-v0's default observation only; "
+                "set another policy_kwargs.features_extractor_class"
+            )
+        super().__init__(observation_space, 3 * ANGLES // HISTORY)
         self.speed_scale = speed_scale
 
     def forward(self, observations: th.Tensor) -> th.Tensor:

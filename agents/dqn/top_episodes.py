@@ -88,6 +88,7 @@ class TopEpisodesReplayBuffer(ReplayBuffer):
         self._best: list[tuple[float, int]] = []  # a heap of (score, -number): the first to go is on top
         self._recent: deque[int] = deque()
         self._finished = 0
+        self._counts_steps: bool | None = None  # decided at the first step
         self._clear_unfinished(self.n_envs)
 
     def _clear_unfinished(self, n_envs: int) -> None:
@@ -136,23 +137,24 @@ class TopEpisodesReplayBuffer(ReplayBuffer):
             obs, next_obs = (array.reshape(self.n_envs, *self.obs_shape) for array in (obs, next_obs))
         columns.observations[now], columns.next_observations[now] = obs, next_obs
         columns.actions[now], columns.rewards[now] = action.reshape(self.n_envs, -1), reward
-        # Only our envs' info["step"] is known to count from 1 in each episode; they also give "height".
-        counted = "height" in infos[0] and "step" in infos[0]
-        steps = [info["step"] for info in infos] if counted else []
+        if self._counts_steps is None:  # only our envs' info["step"] is known, and a frame skip spoils it
+            self._counts_steps = all("height" in info and info.get("step") == 1 for info in infos)
+        steps = [info.get("step", 0) for info in infos] if self._counts_steps else []
         if obs.tobytes() != self._expected_bytes or steps != self._expected_steps:
-            self._drop_broken_episodes(steps, counted)
-        self._expected_bytes = next_obs.tobytes()
-        self._expected_steps = [step + 1 for step in steps]
+            self._drop_broken_episodes(steps)
+        self._expected_bytes, self._expected_steps = next_obs.tobytes(), [step + 1 for step in steps]
         self._now += 1
         for env in done.nonzero()[0].tolist():
             timed_out = self.handle_timeout_termination and infos[env].get("TimeLimit.truncated", False)
             rows = self._unfinished[self._began[env] : self._now, env].copy()
             rows["terminated"][-1] = not timed_out
-            if self._whole[env]:
+            # In any env, a monitor's count shows a lost step, or two episodes run together.
+            missing = infos[env].get("episode", {}).get("l", len(rows)) - len(rows)
+            if self._whole[env] and not (missing < 0 or missing == 1):
                 self._finish(rows)
             self._began[env], self._whole[env] = self._now, True
 
-    def _drop_broken_episodes(self, steps: list[int], counted: bool) -> None:
+    def _drop_broken_episodes(self, steps: list[int]) -> None:
         """SB3 resets envs and skips transitions without telling its buffer. Never splice across that."""
         now, columns = self._now, self._columns
         running = self._began < now
@@ -160,11 +162,12 @@ class TopEpisodesReplayBuffer(ReplayBuffer):
             (columns.observations[now] != columns.next_observations[now - 1]).reshape(self.n_envs, -1).any(1)
         )
         broken = running & moved
-        if counted:
+        if any(steps):
             counts = np.array(steps)
             broken |= running & (counts != self._expected_steps)
             # The return of an episode that we joined part-way is unknown, so it cannot be ranked.
-            self._whole = np.where(broken | ~running, counts == 1, self._whole)
+            # If the count broke but the observation did not, that observation is a stale one.
+            self._whole = np.where(broken | ~running, (counts == 1) & (moved | ~running), self._whole)
         self._began[broken] = now
 
     def _make_room(self) -> None:

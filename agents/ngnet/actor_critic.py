@@ -1,5 +1,6 @@
 """The actor-critic of paper 1 (section 2.6, with the episode-end updates of section 4.2)."""
 
+import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from agents.ngnet.basis import Activations
 from agents.ngnet.fast_forward import FastForward
 from agents.ngnet.network import Grid
 from agents.ngnet.policy import NGnetPolicy
-from agents.ngnet.ranges import checked_ranges, estimate_ranges, published
+from agents.ngnet.ranges import check_periods, checked_ranges, estimate_ranges, published
 from agents.ngnet.rollout import Rollout, Segment, explore, record
 from pendulum_envs.checks import check_choice, check_count, check_number, check_positive
 
@@ -131,6 +132,7 @@ class NGnetActorCritic(Algorithm):
                 self.input_ranges = published(self.env, "observation_ranges")
             if self.periodic is None:
                 self.periodic = published(self.env, "observation_periodic")
+                check_periods(self.env, self.input_ranges)
         if self.periodic is None:
             self.periodic = [False] * size
         if self.input_ranges is None and np.any(self.periodic):
@@ -140,6 +142,11 @@ class NGnetActorCritic(Algorithm):
         self.policy.rng = self._rng.spawn(1)[0]
         if self.input_ranges is not None:
             self.policy.ranges = checked_ranges(self.input_ranges, size)
+
+    def set_random_seed(self, seed: int | None = None) -> None:
+        super().set_random_seed(seed)
+        if hasattr(self, "policy"):
+            self.policy.rng = self._rng.spawn(1)[0]
 
     def learn(
         self,
@@ -155,11 +162,15 @@ class NGnetActorCritic(Algorithm):
         total_timesteps, callback = self._setup_learn(
             total_timesteps, callback, reset_num_timesteps, tb_log_name or self.algorithm_name, progress_bar
         )
-        n_envs, policy = self.n_envs, self.policy
+        self._check_settings()  # they may have been assigned to since
+        n_envs, policy, capacity = self.n_envs, self.policy, self.n_steps
+        self._starting_value = float(np.abs(policy.critic.weights).max())
+        if self.update == "paper":
+            policy.noise = self.noise
         if self.input_ranges is None and policy.actor.weights.any():  # `set_parameters` brought ranges along
             self.input_ranges = policy.ranges
         fast_forward = None if needs_every_step(callback) else FastForward.of(env)
-        rollout = Rollout.empty(n_envs, self.n_steps, policy.n_inputs, policy.n_actions)
+        rollout = Rollout.empty(n_envs, capacity, policy.n_inputs, policy.n_actions)
         for index in range(n_envs):
             rollout.restart(index, self._rng, policy.noise, self.noise_correlation)
         actor, action_shape = policy.compiled_actor(), (n_envs, *policy.action_space.shape)
@@ -181,7 +192,7 @@ class NGnetActorCritic(Algorithm):
                 self.num_timesteps += n_envs
                 if record(rollout.rewards, rollout.lengths, rewards.astype(np.float64), dones):
                     callback.on_rollout_end()
-                    for index in np.flatnonzero(dones | (rollout.lengths == self.n_steps)).tolist():
+                    for index in np.flatnonzero(dones | (rollout.lengths == capacity)).tolist():
                         self._finish_segment(rollout, index, infos[index] if dones[index] else None)
                     self._count_episodes(infos, dones, log_interval)
                     callback.on_rollout_start()
@@ -191,6 +202,11 @@ class NGnetActorCritic(Algorithm):
             callback.on_rollout_end()
             for index in np.flatnonzero(rollout.lengths).tolist():
                 self._finish_segment(rollout, index, None)
+        if self.input_ranges is None:
+            warnings.warn(
+                f"nothing is learned yet: the first {self.warmup_steps} steps find the input ranges",
+                stacklevel=2,
+            )
         callback.on_training_end()
         return self
 
@@ -268,13 +284,14 @@ class NGnetActorCritic(Algorithm):
         self.logger.record("train/noise", self.policy.noise)
         self.logger.record("train/units", actor.n_units)
 
+    def _cure_for_the_critic(self) -> str:
+        return f"lower critic_learning_rate ({self.critic_learning_rate})"
+
     def _accept(self, critic_weights: np.ndarray, actor_weights: np.ndarray) -> None:
         """Take the new weights, unless they show that learning has blown up."""
         largest_return = max(*map(abs, self._reward_range), 1e-30) / max(1 - self.gamma, 1e-6)
-        if not np.abs(critic_weights).max() <= 1e6 * largest_return:
-            raise DivergenceError(
-                f"the critic diverged; lower critic_learning_rate ({self.critic_learning_rate})"
-            )
+        if not np.abs(critic_weights).max() <= min(1e6 * max(largest_return, self._starting_value), 1e100):
+            raise DivergenceError(f"the critic diverged; {self._cure_for_the_critic()}")
         if not np.isfinite(actor_weights).all():
             raise DivergenceError(f"the actor diverged; lower learning_rate ({self.learning_rate})")
         self.policy.critic.weights, self.policy.actor.weights = critic_weights, actor_weights

@@ -119,6 +119,7 @@ def activate(
     """Both factors for one input. `work` is scratch space, as long as the longer factor."""
     axes = len(basis.counts)
     if axes:
+        # A literal 0 would make numba compile the function a second time.
         _grid_factor(basis, point, axes - axes, axes // 2, work, rows)
         _grid_factor(basis, point, axes // 2, axes, work, columns)
     else:

@@ -32,6 +32,19 @@ def checked_ranges(ranges: Any, size: int) -> np.ndarray:
     return array
 
 
+def check_periods(env: VecEnv | None, ranges: Any) -> None:
+    """A periodic input's range is its period, so a narrower one would make different angles the same."""
+    periodic, own = published(env, "observation_periodic"), published(env, "observation_ranges")
+    if periodic is not None and own is not None:
+        given, periods = (
+            np.ptp(pairs, axis=1)[periodic] for pairs in (checked_ranges(ranges, len(own)), own)
+        )
+        if not np.allclose(given, periods, rtol=1e-2):
+            raise ValueError(
+                f"input_ranges must span each angle's period, {periods}; else pass periodic= too"
+            )
+
+
 def checked_periodic(periodic: Any, size: int) -> np.ndarray:
     array = np.array(periodic)
     if array.shape != (size,) or array.dtype != bool:

@@ -1,17 +1,20 @@
 """Plan first, then imitate: DAgger (Ross et al., 2011) with a planned swing-up as the teacher."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import torch as th
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
 from stable_baselines3.common.utils import LinearSchedule
+from stable_baselines3.common.vec_env import VecEnv
 
 from agents.algorithm import Algorithm, check_finite_weights
+from agents.planning.dynamics import Dynamics
 from agents.planning.policy import ImitationPolicy
 from agents.planning.tracking import TrajectoryController
 from pendulum_envs.checks import check_count, check_number
+from pendulum_envs.tasks.base import Task
 
 LOST_COMMAND = 3.0  # a teacher that asks for this many times the motor's limit has lost its plan
 TEACHER_FADES_BY = 0.3  # of the training
@@ -80,12 +83,19 @@ class PlanImitation(Algorithm):
             self._setup_model()
 
     def _setup_model(self) -> None:
+        if self.env is not None:
+            self._task()
         self._setup_lr_schedule()
         self.set_random_seed(self.seed)
         policy: Any = self.policy_class(
             self.observation_space, self.action_space, self.lr_schedule, **self.policy_kwargs
         )
         self.policy = policy.to(self.device)
+
+    def _task(self) -> Task:
+        if self.env is None or not self.env.has_attr("task"):
+            raise ValueError("PlanImitation needs one of our rigid chains as its env")
+        return Dynamics(self.env.get_attr("task", [0])[0]).task
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         return ["policy", "policy.optimizer"], []
@@ -99,14 +109,12 @@ class PlanImitation(Algorithm):
         reset_num_timesteps: bool = True,
         progress_bar: bool = False,
     ) -> Self:
-        if (env := self.env) is None or not env.has_attr("task"):
-            raise ValueError("PlanImitation needs one of our rigid chains as its env")
+        task, env = self._task(), cast(VecEnv, self.env)
         self._last_obs = None  # the teacher counts steps, so episodes must start afresh
         total_timesteps, callback = self._setup_learn(
             total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
         )
         callback.on_training_start(locals(), globals())
-        task = env.get_attr("task", [0])[0]
         teacher = self.teacher = self.teacher or TrajectoryController.plan(task, self.plan_seconds, self._rng)
         new_obs: Any = self._last_obs
         steps, on_plan = np.zeros(self.n_envs, int), np.ones(self.n_envs, bool)

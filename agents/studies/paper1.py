@@ -130,7 +130,10 @@ def _analyse(records: Records, folder: Path) -> list[Claim]:
         Claim(
             "(a, b, c) swings up at times, but does not keep it",
             f"{share_interval(best[ABC] > SWUNG_UP)} ever swing up; it ends at {median_interval(last[ABC])}",
-            reproduced(np.median(best[ABC]) > SWUNG_UP, np.median(last[ABC]) < ABOUT_THAT),
+            reproduced(
+                best[ABC].max() > SWUNG_UP,
+                np.median(best[ABC]) > SWUNG_UP and np.median(last[ABC]) < ABOUT_THAT,
+            ),
         ),
         Claim(
             "(a, b, c) peaks higher than (a, b), and is less steady",

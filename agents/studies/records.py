@@ -1,6 +1,5 @@
 """One run of a study: doing it, and keeping its record."""
 
-import hashlib
 import json
 import threading
 from collections.abc import Callable
@@ -13,7 +12,7 @@ import pandas as pd
 import torch as th
 
 from agents.algorithm import DivergenceError
-from agents.describe import describe, describe_recipe, versions
+from agents.describe import describe, describe_recipe, fingerprint, versions
 from agents.evaluation import Episodes
 from agents.history import History
 from agents.recipe import Recipe
@@ -80,8 +79,8 @@ class Job:
     @property
     def file_name(self) -> str:
         """Other settings or another release give another name."""
-        identity = json.dumps([describe_recipe(self.recipe), describe(self.probe), versions()["pendulum-rl"]])
-        return f"{hashlib.sha256(identity.encode()).hexdigest()[:20]}-seed{self.seed}.npz"
+        identity = [describe_recipe(self.recipe), describe(self.probe), versions()["pendulum-rl"]]
+        return f"{fingerprint(identity)[:20]}-seed{self.seed}.npz"
 
     def __call__(self) -> Record:
         with _ONE_AT_A_TIME:

@@ -33,14 +33,12 @@ def markdown_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> s
 
 
 def summary_table(records: Records) -> str:
-    rows = [
-        [
-            label,
-            *(median_interval(each(measure, runs)) for measure in _MEASURES.values()),
-            measures.share_interval(map(measures.ends_solved, runs)),
-        ]
-        for label, runs in records.items()
-    ]
+    rows = []
+    for label, runs in records.items():
+        cells = [median_interval(each(measure, runs)) for measure in _MEASURES.values()]
+        cells.append(measures.share_interval(map(measures.ends_solved, runs)))
+        has_goal = any("heights" in run.arrays or run.error for run in runs)
+        rows.append([label, *cells] if has_goal else [label, *cells[:2], "no goal", "no goal"])
     return markdown_table(["variant", *_MEASURES, "solved at the end"], rows)
 
 

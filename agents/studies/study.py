@@ -32,7 +32,8 @@ class Study:
     probe: Probe | None = None
 
     def with_seeds(self, count: int) -> "Study":
-        return dataclasses.replace(self, seeds=range(self.seeds[0], self.seeds[0] + count))
+        seeds = range(self.seeds[0], self.seeds[0] + count)
+        return dataclasses.replace(self, name=f"{self.name}-{count}-seeds", seeds=seeds)
 
     def shortened(self) -> "Study":
         """A version that only shows that the study runs."""

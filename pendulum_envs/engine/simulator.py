@@ -48,7 +48,7 @@ class Simulator:
 
     def reset(self, envs: np.ndarray, seeds: Sequence[int | None] = (), state: Any = None) -> None:
         """Start an episode in each of `envs`, from its seed where it has one, and from `state` if given."""
-        states = None if state is None else self._checked_states(state, len(envs))
+        states = None if state is None else self.checked_states(state, len(envs))
         seeded = [i for i, seed in enumerate(seeds) if seed is not None]
         for i in seeded:
             check_count("seed", seeds[i], low=0, high=2**64 - 1)
@@ -111,10 +111,10 @@ class Simulator:
 
     def set_states(self, envs: np.ndarray, state: Any) -> None:
         """Give `envs` one state for all, or one each."""
-        self.write(envs, self.compiled.state_rows, self._checked_states(state, len(envs)))
+        self.write(envs, self.compiled.state_rows, self.checked_states(state, len(envs)))
         kernels.refresh_envs(self.plan, self.table, envs)
 
-    def _checked_states(self, state: Any, count: int) -> np.ndarray:
+    def checked_states(self, state: Any, count: int) -> np.ndarray:
         states, size = np.asarray(state), self.task.state_size
         if states.dtype.kind not in "fiu":
             raise TypeError(f"state must be real numbers, got {state!r}")

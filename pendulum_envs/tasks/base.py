@@ -62,6 +62,8 @@ class Task(ABC):
         check_choice("observation", self.observation, ("angles", "trig"))
         check_count("sensors", self.sensors, low=0, high=MAX_SENSORS)
         check_number("sensor_noise", self.sensor_noise, 0, 100)
+        if self.sensors and self.observation == "trig":
+            raise ValueError('sensors replace the observation, so observation="trig" cannot go with them')
         if self.discrete_actions is not None:
             most = int(MAX_DISCRETE_ACTIONS ** (1 / self.n_motors))
             check_count("discrete_actions", self.discrete_actions, low=2, high=most)
