@@ -27,7 +27,11 @@ def grid_counts(grid: Grid, periodic: np.ndarray) -> list[int]:
             )
         if grid == "incremental" or axes not in UNITS_PER_AXIS:
             return []
-        return [UNITS_PER_AXIS[axes] * 3 // 2 if wraps else UNITS_PER_AXIS[axes] for wraps in periodic]
+        usual = UNITS_PER_AXIS[axes]
+        if not periodic.any():
+            return [usual] * axes
+        # An angle needs the finer spacing, and the other axes pay for it.
+        return [usual * 3 // 2 if wraps else max(usual - 2, 4) for wraps in periodic]
     counts: list[Any] = list(grid) if isinstance(grid, Sequence | np.ndarray) else [grid] * axes
     if len(counts) != axes:
         raise ValueError(f"the grid has {len(counts)} counts, but there are {axes} inputs")
