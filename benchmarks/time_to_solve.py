@@ -23,7 +23,7 @@ from agents import EpisodeCallback, evaluate, make_agent, make_vec_env
 from agents.studies.measures import FRESH_SEED, median_interval
 
 ENV_ID, TUNED = "CartPoleSwingUp-v0", Path(__file__).with_name("tuned_baselines.json")
-BUDGET, TUNING_BUDGET, TRIALS, FINALISTS = 30.0, 12.0, 18, 3
+BUDGET, TUNING_BUDGET, TRIALS, FINALISTS = 20.0, 12.0, 18, 3
 ALGORITHMS = {"PPO": PPO, "SAC": SAC, "TQC": TQC}
 
 _SHARED = {
@@ -60,7 +60,7 @@ class Stopwatch(EpisodeCallback):
     def __init__(self, budget: float, env_kwargs: dict[str, Any]) -> None:
         super().__init__()
         self.budget, self.env_kwargs = budget, env_kwargs
-        self.solved_at, self.best, self._due, self._start = math.inf, -math.inf, 0.1, time.process_time()
+        self.solved_at, self.best, self._due, self._start = math.inf, -math.inf, 0.05, time.process_time()
 
     def _on_step(self) -> bool:
         seconds = time.process_time() - self._start

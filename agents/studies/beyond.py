@@ -112,7 +112,7 @@ STUDIES = [
                 spacing=0.85,
                 max_units=2000,
                 learning_rate=4.0,
-                total_timesteps=RECIPES["ae-sensors"].total_timesteps,
+                total_timesteps=1_000_000,
                 evaluate_every=100,
             ),
         },
