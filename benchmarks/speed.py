@@ -1,5 +1,6 @@
 """Times every interface beside its peers, in one run. `make bench` installs the peers and runs this."""
 
+import importlib
 import os
 import platform
 import statistics
@@ -17,13 +18,13 @@ sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))  # for th
 
 import envpool
 import gymnasium as gym
-import gymnasium_cartpole_swingup  # noqa: F401
 import gymnax
 import jax
 import mujoco
 import mujoco.rollout
 import mujoco_model
 import numpy as np
+import torch as th
 from stable_baselines3 import PPO
 from stable_baselines3.common import env_util
 from stable_baselines3.common.buffers import ReplayBuffer
@@ -47,7 +48,8 @@ def rates(*works: Work) -> list[float]:
 
 
 def short(rate: float) -> str:
-    return f"{rate / 1e6:.3g}M" if rate >= 1e6 else f"{rate / 1e3:.3g}k"
+    size, prefix = (1e9, "G") if rate >= 1e9 else (1e6, "M") if rate >= 1e6 else (1e3, "k")
+    return f"{rate / size:.3g}{prefix}"
 
 
 def compare(interface: str, target: float, ours: Work, peers: dict[str, Work]) -> list[str]:
@@ -190,15 +192,15 @@ def mujoco_batch(env_id: str, n: int = 4096, steps: int = 2) -> Work:
 
 
 def comparisons() -> Iterator[list[str]]:
+    th.set_num_threads(1)  # PPO is as fast on one thread as on two, and steadier
+    importlib.import_module("gymnasium_cartpole_swingup")  # after ours, so that the bare id is its env
+    assert "gymnasium_cartpole_swingup" in str(gym.spec("CartPoleSwingUp-v0").entry_point)
     yield compare(
         "gym.make(id).step",
         2,
         single(OURS),
         {"CartPole-v1": single("CartPole-v1"), "gymnasium-cartpole-swingup": single("CartPoleSwingUp-v0")},
     )
-    for n in (16, 256, 4096, 65_536):
-        peers = {"Gymnasium": batch("CartPole-v1", n), "gymnax": gymnax_batch(n), "EnvPool": envpool_batch(n)}
-        yield compare(f"gym.make_vec(id, {n:,}).step", 3, batch(OURS, n), peers)
     for n, target in ((16, 10), (1024, 50)):
         theirs = sb3_batch(env_util.make_vec_env("CartPole-v1", n), 32_768 // n)
         yield compare(
@@ -231,6 +233,10 @@ def comparisons() -> Iterator[list[str]]:
             batch(namespaced(env_id), 4096),
             {"mujoco.rollout": mujoco_batch(env_id)},
         )
+    # Last, because the threads of JAX and EnvPool might slow whatever follows.
+    for n in (16, 256, 4096, 65_536):
+        peers = {"Gymnasium": batch("CartPole-v1", n), "gymnax": gymnax_batch(n), "EnvPool": envpool_batch(n)}
+        yield compare(f"gym.make_vec(id, {n:,}).step", 3, batch(OURS, n), peers)
 
 
 def fresh_process(code: str, cache: str) -> tuple[float, str]:
