@@ -31,6 +31,7 @@ class Window:
         if self.closed:
             return
         if not pygame.display.get_init():  # another library called pygame.quit(), which took our window
+            self._window.destroy()  # now: later it could destroy a new window at the same address
             self._open()
         # Catch up after a late frame, but not after a pause.
         self._due = max(self._due + self._dt, time.perf_counter() - 0.1)
@@ -50,7 +51,7 @@ class Window:
         return pressed[pygame.K_RIGHT] - pressed[pygame.K_LEFT]
 
     def close(self) -> None:
-        if not self.closed and pygame.display.get_init():
+        if not self.closed:
             self._window.destroy()
         self.closed = True
         _open_windows.discard(self)

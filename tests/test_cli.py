@@ -175,7 +175,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(monkeypatch):
     assert command("train", "ngnet", "--steps", 2000, "--out", "run") == 0
 
     def full_for_models(descriptor):
-        if os.fstat(descriptor).st_size > 100_000:
+        if os.fstat(descriptor).st_size > 20_000:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     monkeypatch.setattr(os, "fsync", full_for_models)

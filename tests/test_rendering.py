@@ -62,7 +62,7 @@ def test_closing_one_env_or_quitting_pygame_leaves_another_working(mode):
     for env in (kept, closed):
         env.reset()
         env.render()
-    for disturb in (closed.close, closed.close, pygame.quit):
+    for disturb in (closed.close, closed.close, *[pygame.display.quit, pygame.quit] * 3):
         disturb()
         kept.step(0)
         assert not kept.unwrapped.window.closed if mode == "human" else kept.render().any()
