@@ -40,6 +40,7 @@ class SimulatorInterface:
 
     metadata: dict[str, Any]
     render_mode: str | None
+    window: "Window | None" = None  # here, since Gymnasium also closes an env whose constructor failed
 
     def _attach(self, simulator: Simulator, render_mode: str | None) -> None:
         check_choice("render_mode", render_mode, (None, *RENDER_MODES))
@@ -50,7 +51,6 @@ class SimulatorInterface:
         self.observation_names = [channel.name for channel in channels]
         self.observation_ranges = np.array([(-channel.usual, channel.usual) for channel in channels])
         self.observation_periodic = np.array([channel.periodic for channel in channels])
-        self.window: Window | None = None
         self._views: dict[int, View] = {}
         self._has_reset = False
 

@@ -1,3 +1,4 @@
+import contextlib
 import errno
 import json
 import os
@@ -213,7 +214,8 @@ def display():
     arguments = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-noreset"]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as server:
         try:
-            yield Display(f":{server.stdout.readline().strip()}")
+            with contextlib.closing(Display(f":{server.stdout.readline().strip()}")) as connection:
+                yield connection
         finally:
             server.terminate()
 

@@ -1,4 +1,5 @@
 import copy
+import gc
 import pickle
 import warnings
 
@@ -22,6 +23,7 @@ def play(env, steps, seed=0):
 @pytest.mark.parametrize("env_id", IDS)
 @pytest.mark.parametrize("options", OPTIONS)
 def test_both_checkers_warn_of_nothing_but_infinite_bounds(env_id, options):
+    gc.collect()  # or another test's garbage could warn in here
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         check_env(gym.make(env_id, **options).unwrapped)
