@@ -1,6 +1,6 @@
 # Each target makes the virtual environment that it needs, with the versions in constraints.txt.
 PYTHON ?= python3
-SETUP = pyproject.toml constraints.txt
+SETUP = Makefile pyproject.toml constraints.txt
 
 .PHONY: demo test test-install test-versions test-ecosystem bench bench-learning
 
@@ -42,8 +42,9 @@ test-versions:
 	.venv-newest/bin/pytest -n auto --maxprocesses 4 --dist worksteal
 
 # These libraries pin other versions than ours, and RLlib pins its own Gymnasium.
+# RL Zoo imports requests without declaring it.
 .venv-ecosystem/ready: $(SETUP)
-	$(call install,.venv-ecosystem,$(TORCH) -e . pytest hypothesis rl_zoo3==2.9.2 torchrl==0.15.0 tianshou==2.1.0 skrl==2.1.1)
+	$(call install,.venv-ecosystem,$(TORCH) -e . pytest hypothesis rl_zoo3==2.9.2 requests torchrl==0.15.0 tianshou==2.1.0 skrl==2.1.1)
 	touch $@
 
 .venv-rllib/ready: $(SETUP)

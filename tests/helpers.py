@@ -10,8 +10,8 @@ import pendulum_envs
 
 ROOT = Path(__file__).resolve().parent.parent
 IDS = list(pendulum_envs.TASKS)
-CART_POLE, TRIPLE, COUPLED, CART_DOUBLE, CART_TRIPLE = IDS
-CHAINS = IDS[2:]
+CART_POLE, TRIPLE, COUPLED, CART_DOUBLE, CART_TRIPLE = IDS[:5]
+CHAINS = [COUPLED, CART_DOUBLE, CART_TRIPLE]
 COMMAND = [sys.executable, "-m", "agents.cli"]
 
 

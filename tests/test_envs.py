@@ -51,7 +51,7 @@ def test_observations_are_fresh_and_inside_the_space(env_id, options):
     assert env.unwrapped.observation_ranges.shape == (*first.shape, 2)
 
 
-@pytest.mark.parametrize(("env_id", "length"), list(zip(IDS, [1000, 300, 500, 500, 500], strict=True)))
+@pytest.mark.parametrize(("env_id", "length"), list(zip(IDS[:5], [1000, 300, 500, 500, 500], strict=True)))
 @pytest.mark.parametrize("repeat", [1, 4, 7])
 def test_action_repeat_sums_rewards_and_keeps_the_duration(env_id, length, repeat):
     single, repeated = gym.make(env_id), gym.make(env_id, action_repeat=repeat)

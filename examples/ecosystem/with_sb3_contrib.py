@@ -9,9 +9,10 @@ ENV_ID, OPTIONS = "CartPoleSwingUp-v0", {"observation": "trig", "action_repeat":
 tqc = TQC(
     "MlpPolicy",
     make_vec_env(ENV_ID, 8, **OPTIONS),
-    2e-3,
+    5e-3,
+    tau=0.05,
     gamma=0.9,
     policy_kwargs={"net_arch": [64, 64]},
     seed=0,
 )
-print("TQC", evaluate(tqc.learn(24_000), ENV_ID, **OPTIONS))
+print("TQC", evaluate(tqc.learn(40_000), ENV_ID, **OPTIONS))
