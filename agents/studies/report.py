@@ -77,8 +77,9 @@ def training_curves(runs: list[Record]) -> list[pd.Series]:
 
 def save_curves(path: Path, records: Records) -> None:
     columns = min(len(records), 4 if len(records) in (4, 7, 8) else 3)
+    size = (3.6, 2.7) if columns > 1 else (6.0, 4.0)
     one_env = len({runs[0].settings["env_id"] for runs in records.values()}) == 1
-    with panels(path, math.ceil(len(records) / columns), columns, (3.6, 2.7), sharey=one_env) as grid:
+    with panels(path, math.ceil(len(records) / columns), columns, size, sharey=one_env) as grid:
         for axes, (label, runs) in zip(grid.flat, records.items(), strict=False):
             greedy = [run.evaluations.groupby("episode")["return"].last() for run in runs]
             draw_spread(axes, training_curves(runs), "saddlebrown", "training, mean of 100")
