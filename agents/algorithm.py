@@ -65,13 +65,17 @@ class Algorithm(BaseAlgorithm):
             ]
         return super()._init_callback(callback or [])
 
+    def _update_progress(self) -> None:
+        """A batch of envs can overshoot the budget, and a schedule must not see that."""
+        self._update_current_progress_remaining(
+            min(self.num_timesteps, self._total_timesteps), self._total_timesteps
+        )
+
     def _count_episodes(
         self, infos: list[dict[str, Any]], dones: np.ndarray, log_interval: int | None
     ) -> None:
         self._update_info_buffer(infos, dones)
-        self._update_current_progress_remaining(
-            min(self.num_timesteps, self._total_timesteps), self._total_timesteps
-        )
+        self._update_progress()
         before = self._episode_num
         self._episode_num += int(dones.sum())
         if log_interval and self._episode_num // log_interval > before // log_interval:

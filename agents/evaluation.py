@@ -126,7 +126,7 @@ def run_episodes(
             namespaced(env_id),
             n_episodes,
             "sync",
-            wrappers=[_RawReturn, *filter(None, [wrapper])],
+            wrappers=[_RawReturn, wrapper] if wrapper else [],
             **env_kwargs,
         )
     check_policy_fits(policy, envs.single_observation_space, envs.single_action_space, env_id)

@@ -29,11 +29,16 @@ class Episode(NamedTuple):
     rewards: np.ndarray
     terminated: np.ndarray
 
+    @classmethod
+    def of(cls, rows: np.ndarray) -> "Episode":
+        """Views of the fields of a structured array."""
+        return cls(*(rows[name] for name in cls._fields))
+
 
 @dataclass
 class _Kept:
     episode_return: float
-    holders: int = 0  # how many of the two lists, best and recent, have it
+    holders: int  # how many of the two lists, best and recent, have it
 
 
 class TopEpisodesReplayBuffer(ReplayBuffer):
@@ -94,7 +99,7 @@ class TopEpisodesReplayBuffer(ReplayBuffer):
     def _clear_unfinished(self, n_envs: int) -> None:
         self.n_envs = n_envs
         self._unfinished = np.zeros((64, n_envs), self._row)  # a row for each call of `add`
-        self._columns = Episode(*(self._unfinished[name] for name in Episode._fields))
+        self._columns = Episode.of(self._unfinished)
         self._now = 0
         self._began = np.zeros(n_envs, np.int64)  # the row where each env's episode starts
         self._whole = np.ones(n_envs, bool)  # False if we missed that start
@@ -108,7 +113,7 @@ class TopEpisodesReplayBuffer(ReplayBuffer):
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format_version(state.get("format_version"), "the replay buffer")
         self.__dict__.update(state, score=cloudpickle.loads(state["score"]))
-        self._columns = Episode(*(self._unfinished[name] for name in Episode._fields))
+        self._columns = Episode.of(self._unfinished)
 
     @property
     def episode_returns(self) -> list[float]:
@@ -175,15 +180,13 @@ class TopEpisodesReplayBuffer(ReplayBuffer):
         live = self._unfinished[oldest:]
         self._unfinished = np.zeros((max(64, 2 * len(live), len(self._unfinished)), self.n_envs), self._row)
         self._unfinished[: len(live)] = live
-        self._columns = Episode(*(self._unfinished[name] for name in Episode._fields))
+        self._columns = Episode.of(self._unfinished)
         self._began -= oldest
         self._now = len(live)
 
     def _finish(self, rows: np.ndarray) -> None:
         episode_return = float(rows["rewards"].sum(dtype=np.float64))
-        score = (
-            self.score(Episode(*(rows[name] for name in Episode._fields))) if self.score else episode_return
-        )
+        score = self.score(Episode.of(rows)) if self.score else episode_return
         if math.isnan(score):
             raise ValueError("an episode's score is NaN, so it cannot be ranked")
         number, self._finished = self._finished, self._finished + 1

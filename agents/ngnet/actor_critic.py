@@ -261,19 +261,22 @@ class NGnetActorCritic(Algorithm):
         actor, critic, steps = self.policy.actor, self.policy.critic, len(segment.rewards)
         values = critic_basis.output(critic.weights[0])
         errors = updates.td_errors(segment.rewards, values, self.gamma, segment.terminated)
-        traced_errors = updates.traced(errors, self.trace_decay)
         shared = critic_basis is actor_basis
         critic_basis, actor_basis = critic_basis.first(steps), actor_basis.first(steps)
         rate = self.lr_schedule(self._current_progress_remaining) * self._settling()
-        critic_change = updates.critic_change(
-            critic_basis, traced_errors, self.critic_learning_rate * train_critic
-        )
+        critic_change, critic_visits = np.zeros(critic.basis.shape), None
+        if train_critic:
+            traced_errors = updates.traced(errors, self.trace_decay)
+            critic_change = updates.critic_change(critic_basis, traced_errors, self.critic_learning_rate)
+            if self.update == "normalised":
+                critic_visits = critic_basis.credit(np.ones(steps))
+                critic_change *= updates.critic_step_sizes(critic_visits)
         if self.update == "paper":
             actor_weights = actor.weights + updates.actor_change(actor_basis, errors, segment.noise, rate)
         else:
-            visits = critic_basis.credit(np.ones(steps))
-            critic_change *= updates.critic_step_sizes(visits)
-            visits = visits if shared else actor_basis.credit(np.ones(steps))
+            visits = (
+                critic_visits if shared and critic_visits is not None else actor_basis.credit(np.ones(steps))
+            )
             advantages = updates.traced(errors, updates.ADVANTAGE_DECAY)
             change = updates.actor_change(actor_basis, advantages, segment.noise / self.policy.noise, rate)
             change *= updates.actor_step_sizes(actor_basis, visits, advantages, actor.statistics)

@@ -56,7 +56,6 @@ class PlanImitation(Algorithm):
         device: th.device | str = "auto",
         _init_setup_model: bool = True,
     ) -> None:
-        logging: dict[str, Any] = {"tensorboard_log": tensorboard_log, "verbose": verbose}
         super().__init__(
             policy,
             env,
@@ -65,7 +64,8 @@ class PlanImitation(Algorithm):
             device=device,
             support_multi_env=True,
             seed=seed,
-            **logging,
+            tensorboard_log=tensorboard_log,
+            verbose=verbose,
         )
         check_number("pushes", pushes, 0, 1)
         self.plan_seconds, self.pushes = plan_seconds, pushes
@@ -149,9 +149,7 @@ class PlanImitation(Algorithm):
 
     def _train(self, lessons: np.ndarray) -> None:
         policy, size = self.policy, -self.policy.network[-1].out_features  # type: ignore[operator]
-        self._update_current_progress_remaining(
-            min(self.num_timesteps, self._total_timesteps), self._total_timesteps
-        )
+        self._update_progress()
         self._update_learning_rate(policy.optimizer)
         rows = th.as_tensor(lessons, device=self.device)
         features, commands = policy.features(rows[:, :size]), rows[:, size:]
