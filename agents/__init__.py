@@ -1,17 +1,17 @@
 """Agents with the Stable-Baselines3 API for the pendulum environments."""
 
-from agents.algorithm import DivergenceError
 from agents.autoencoder.algorithm import AEStateWrapper
 from agents.autoencoder.encoded_env import EncodedObservation
-from agents.callbacks import EpisodeCallback
+from agents.common.algorithm import DivergenceError
+from agents.common.callbacks import EpisodeCallback
+from agents.common.sb3_batch import make_vec_env
 from agents.dqn.top_episodes import TopEpisodesReplayBuffer
-from agents.evaluation import evaluate
 from agents.ngnet.actor_critic import NGnetActorCritic
 from agents.planning.imitation import PlanImitation
 from agents.planning.tracking import TrajectoryController
 from agents.recipe import Recipe
-from agents.recipes import RECIPES, make_agent
-from agents.vec_env import make_vec_env
+from agents.training.catalogue import RECIPES, make_agent
+from agents.training.evaluation import evaluate
 
 __all__ = [
     "RECIPES",

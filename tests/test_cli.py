@@ -23,8 +23,8 @@ from Xlib.protocol.event import ClientMessage
 
 from agents import RECIPES, Recipe, cli, make_agent
 from agents.cli.parsing import parse_grid, parse_settings
-from agents.runs import Run, RunLog
 from agents.studies import STUDIES
+from agents.training.runs import Run, RunLog
 
 
 def command(*arguments):

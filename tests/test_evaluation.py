@@ -7,7 +7,7 @@ from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.vec_env import VecNormalize
 
 from agents import RECIPES, evaluate, make_agent, make_vec_env
-from agents.evaluation import FIRST_SEED
+from agents.training.evaluation import FIRST_SEED
 
 
 def by_hand(policy, env_id, seed):

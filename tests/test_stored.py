@@ -9,9 +9,9 @@ import torch as th
 from helpers import CART_POLE, ROOT, same_weights
 
 from agents import AEStateWrapper, NGnetActorCritic, PlanImitation, make_agent, make_vec_env
-from agents.runs import Run, RunLog
-from agents.storage import FORMAT_VERSION
+from agents.common.storage import FORMAT_VERSION
 from agents.studies.records import Record
+from agents.training.runs import Run, RunLog
 
 pytestmark = pytest.mark.parametrize(
     "folder", [ROOT / f"tests/stored/v{n + 1}" for n in range(FORMAT_VERSION)]

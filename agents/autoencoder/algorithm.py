@@ -6,9 +6,9 @@ import numpy as np
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
-from agents.algorithm import DivergenceError
 from agents.autoencoder.policy import AEPolicy
 from agents.autoencoder.state_buffer import SELECTIONS, StateBuffer
+from agents.common.algorithm import DivergenceError
 from agents.ngnet import updates
 from agents.ngnet.actor_critic import NGnetActorCritic
 from agents.ngnet.network import Grid

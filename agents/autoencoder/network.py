@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
+from agents.common.linear_algebra import add_scaled, dot
 from agents.ngnet.inputs import Encoder, dense, encode, expand, squashed
-from agents.vectors import add_scaled, dot
 from pendulum_envs.checks import check_count
 from pendulum_envs.engine.jit import kernel
 

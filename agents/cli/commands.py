@@ -8,15 +8,15 @@ import torch as th
 import typer
 from rich.table import Table
 
-from agents import evaluation
 from agents.cli import viewing
 from agents.cli.demo import run_demo
 from agents.cli.parsing import code_folder, find_recipe, parse_grid, parse_settings
 from agents.cli.training import train_run
-from agents.describe import describe_recipe, fingerprint
-from agents.recipes import RECIPES
-from agents.runs import Run, RunLog
 from agents.studies import STUDIES, Study, grid
+from agents.training import evaluation
+from agents.training.catalogue import RECIPES
+from agents.training.describe import describe_recipe, fingerprint
+from agents.training.runs import Run, RunLog
 from pendulum_envs import TASKS
 from pendulum_envs.checks import check_choice
 

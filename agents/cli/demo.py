@@ -5,8 +5,8 @@ from pathlib import Path
 
 from agents.cli.training import train_run
 from agents.cli.viewing import record
-from agents.recipes import RECIPES
-from agents.runs import CURVE, Run, RunLog
+from agents.training.catalogue import RECIPES
+from agents.training.runs import CURVE, Run, RunLog
 
 PAPERS = {"ngnet": "about -150 after 2,000 episodes", "dqn": "holds at episode 25,590 (no return is printed)"}
 

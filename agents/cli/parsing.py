@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from agents.recipe import Recipe
-from agents.recipes import get_recipe
+from agents.training.catalogue import get_recipe
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 

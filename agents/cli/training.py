@@ -5,9 +5,9 @@ from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-from agents.algorithm import DivergenceError
-from agents.callbacks import ProgressBar
-from agents.runs import Run, RunLog
+from agents.common.algorithm import DivergenceError
+from agents.common.callbacks import ProgressBar
+from agents.training.runs import Run, RunLog
 
 
 def train_run(run: Run, log: RunLog) -> tuple[BaseAlgorithm, bool]:

@@ -8,10 +8,10 @@ import gymnasium as gym
 import imageio.v3 as iio
 import numpy as np
 
-from agents.evaluation import FIRST_SEED, as_batch_policy
+from agents.common.sb3_batch import is_native
+from agents.common.storage import replacing
 from agents.recipe import Recipe
-from agents.storage import replacing
-from agents.vec_env import is_native
+from agents.training.evaluation import FIRST_SEED, as_batch_policy
 from pendulum_envs import TASKS, namespaced
 from pendulum_envs.checks import check_choice
 

@@ -15,8 +15,8 @@ from stable_baselines3.common.buffers import BaseBuffer, ReplayBuffer
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.vec_env import VecNormalize
 
+from agents.common.storage import FORMAT_VERSION, check_format_version
 from agents.dqn.transition_pool import TransitionPool
-from agents.storage import FORMAT_VERSION, check_format_version
 from pendulum_envs.checks import check_count
 
 

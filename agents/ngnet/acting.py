@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agents.common.linear_algebra import dot
 from agents.ngnet.basis import Basis, activate
 from agents.ngnet.inputs import Encoder, encode, scale
-from agents.vectors import dot
 from pendulum_envs.engine.jit import kernel
 
 

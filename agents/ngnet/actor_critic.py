@@ -10,8 +10,8 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
 from threadpoolctl import threadpool_limits
 
-from agents.algorithm import Algorithm, DivergenceError
-from agents.callbacks import needs_every_step
+from agents.common.algorithm import Algorithm, DivergenceError
+from agents.common.callbacks import needs_every_step
 from agents.ngnet import updates
 from agents.ngnet.basis import Activations
 from agents.ngnet.fast_forward import FastForward

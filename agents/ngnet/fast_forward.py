@@ -12,9 +12,9 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
+from agents.common.sb3_batch import NativeVecEnv
 from agents.ngnet.acting import Actor
 from agents.ngnet.rollout import Rollout, explore, record
-from agents.vec_env import NativeVecEnv
 from pendulum_envs.engine.jit import kernel
 from pendulum_envs.engine.kernels import (
     HEIGHT,

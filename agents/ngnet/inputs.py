@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agents.common.linear_algebra import add_scaled
 from agents.ngnet.basis import CLAMP
-from agents.vectors import add_scaled
 from pendulum_envs.engine.jit import kernel
 
 

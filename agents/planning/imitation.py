@@ -9,7 +9,7 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedul
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv
 
-from agents.algorithm import Algorithm, check_finite_weights
+from agents.common.algorithm import Algorithm, check_finite_weights
 from agents.planning.dynamics import Dynamics
 from agents.planning.policy import ImitationPolicy
 from agents.planning.tracking import TrajectoryController

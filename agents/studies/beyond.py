@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from agents.autoencoder.state_buffer import SELECTIONS
-from agents.recipes import RECIPES
 from agents.studies.measures import (
     FRESH_SEED,
     Claim,
@@ -19,6 +18,7 @@ from agents.studies.measures import (
 from agents.studies.records import Record
 from agents.studies.report import Records
 from agents.studies.study import Study
+from agents.training.catalogue import RECIPES
 
 _TEN, _FIVE = range(FRESH_SEED, FRESH_SEED + 10), range(FRESH_SEED, FRESH_SEED + 5)
 _NGNET, _AE = RECIPES["ngnet"], RECIPES["ae"]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from agents.figures import MEAN_WINDOW
 from agents.studies.records import Record
+from agents.training.figures import MEAN_WINDOW
 
 FRESH_SEED = 100  # the studies' seeds start here; tuning used none from 100 to 999
 

@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from agents.figures import draw_episodes, panels, running_mean
-from agents.recipes import RECIPES
 from agents.studies.measures import (
     FRESH_SEED,
     Claim,
@@ -20,6 +18,8 @@ from agents.studies.measures import (
 from agents.studies.records import Record
 from agents.studies.report import Records, draw_spread, training_curves
 from agents.studies.study import Study
+from agents.training.catalogue import RECIPES
+from agents.training.figures import draw_episodes, panels, running_mean
 
 PLAIN, NONE, A, AB, ABC = "no autoencoder", "no measures", "(a)", "(a, b)", "(a, b, c)"
 ANGLES, SPINS = np.linspace(-np.pi, np.pi, 61), np.linspace(-9, 9, 61)

@@ -5,8 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from agents.figures import panels
-from agents.recipes import RECIPES
 from agents.studies.measures import (
     FRESH_SEED,
     Claim,
@@ -19,6 +17,8 @@ from agents.studies.measures import (
 from agents.studies.records import Record
 from agents.studies.report import Records
 from agents.studies.study import Study
+from agents.training.catalogue import RECIPES
+from agents.training.figures import panels
 from pendulum_envs.tasks.triple_pendulum import HOLD_HEIGHT, HOLD_STEPS
 
 TOP_100, TOP_50, TOP_25, TOP_10, ORDINARY = "top 100", "top 50", "top 25", "top 10", "ordinary buffer"

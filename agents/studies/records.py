@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 import torch as th
 
-from agents.algorithm import DivergenceError
-from agents.describe import describe, describe_recipe, fingerprint, versions
-from agents.evaluation import Episodes
-from agents.history import History
+from agents.common.algorithm import DivergenceError
+from agents.common.storage import FORMAT_VERSION, check_format_version, reading, replacing
 from agents.recipe import Recipe
-from agents.storage import FORMAT_VERSION, check_format_version, reading, replacing
+from agents.training.describe import describe, describe_recipe, fingerprint, versions
+from agents.training.evaluation import Episodes
+from agents.training.history import History
 
 Probe = Callable[[Any], dict[str, np.ndarray]]  # measures a trained agent, which is not kept
 

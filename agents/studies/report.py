@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from agents.figures import panels, running_mean
-from agents.storage import replacing
+from agents.common.storage import replacing
 from agents.studies import measures
 from agents.studies.measures import each, median_interval
 from agents.studies.records import Record
+from agents.training.figures import panels, running_mean
 
 Records = dict[str, list[Record]]
 

@@ -10,9 +10,9 @@ from typing import Any
 from tqdm import tqdm
 
 from agents.recipe import Recipe
-from agents.recipes import get_recipe
 from agents.studies.executors import open_executor
 from agents.studies.records import Job, Probe, Record
+from agents.training.catalogue import get_recipe
 from pendulum_envs.checks import check_count
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from agents.common.storage import replacing
 from agents.recipe import Recipe
-from agents.storage import replacing
 from agents.studies import report
 from agents.studies.measures import Claim
 from agents.studies.records import Probe

@@ -9,7 +9,7 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from agents.storage import replacing
+from agents.common.storage import replacing
 
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # labels are the user's text

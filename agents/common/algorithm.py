@@ -14,8 +14,8 @@ from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
 from stable_baselines3.common.type_aliases import MaybeCallback
 from stable_baselines3.common.utils import safe_mean
 
-from agents.callbacks import ProgressBar
-from agents.storage import FORMAT_VERSION, check_format_version, reading, replacing
+from agents.common.callbacks import ProgressBar
+from agents.common.storage import FORMAT_VERSION, check_format_version, reading, replacing
 
 ModelPath = str | Path | io.BufferedIOBase
 

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from agents.vec_env import is_native, make_batch
+from agents.common.sb3_batch import is_native, make_batch
 from pendulum_envs import namespaced
 from pendulum_envs.checks import check_count
 from pendulum_envs.tasks.base import Task

@@ -18,13 +18,13 @@ import pandas as pd
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
-from agents.algorithm import check_finite_weights, check_model_file
-from agents.describe import describe_recipe, versions
-from agents.evaluation import Episodes, check_policy_fits
-from agents.figures import save_learning_curve
-from agents.history import History
+from agents.common.algorithm import check_finite_weights, check_model_file
+from agents.common.storage import FORMAT_VERSION, check_format_version, reading, replacing
 from agents.recipe import Recipe
-from agents.storage import FORMAT_VERSION, check_format_version, reading, replacing
+from agents.training.describe import describe_recipe, versions
+from agents.training.evaluation import Episodes, check_policy_fits
+from agents.training.figures import save_learning_curve
+from agents.training.history import History
 
 SETTINGS, RECIPE, MODEL, BEST_MODEL = "run.json", "recipe.pkl", "model.zip", "best_model.zip"
 EPISODES, EVALUATIONS, CURVE = "episodes.csv", "evaluations.csv", "learning_curve.png"

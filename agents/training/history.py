@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from agents.algorithm import check_finite_weights
-from agents.callbacks import EpisodeCallback
-from agents.evaluation import Episodes, run_episodes
+from agents.common.algorithm import check_finite_weights
+from agents.common.callbacks import EpisodeCallback
 from agents.recipe import Recipe
+from agents.training.evaluation import Episodes, run_episodes
 
 EPISODE_COLUMNS = ["episode", "timesteps", "return", "length"]
 EVALUATION_COLUMNS = ["episode", "timesteps", "seconds", "return", "solved_share", "solved"]
