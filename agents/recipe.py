@@ -14,9 +14,9 @@ from stable_baselines3.common import buffers, env_util
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
-from agents.common.sb3_batch import is_native, make_vec_env
+from agents.common.sb3_batch import make_vec_env
 from agents.dqn.top_episodes import TopEpisodesReplayBuffer
-from pendulum_envs import TASKS
+from pendulum_envs import TASKS, is_native
 from pendulum_envs.checks import check_count
 
 _SHORT_NAMES = {"ReplayBuffer": buffers.ReplayBuffer, "TopEpisodesReplayBuffer": TopEpisodesReplayBuffer}

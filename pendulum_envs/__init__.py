@@ -1,8 +1,18 @@
 """Pendulum swing-up environments. Importing this package registers their ids with Gymnasium."""
 
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
 import gymnasium as gym
 
+from pendulum_envs.checks import check_count
+from pendulum_envs.episode_length import Registered
+
+if TYPE_CHECKING:
+    from pendulum_envs.model import Model
+
 NAMESPACE = "pendulum_envs"
+_BATCH = "pendulum_envs.vector:PendulumVectorEnv"
 
 # id: (task under pendulum_envs.tasks, steps in an episode). Names, so that nothing heavy loads here.
 TASKS = {
@@ -11,6 +21,11 @@ TASKS = {
     "CoupledTriplePendulum-v0": ("chains:CoupledTriplePendulum", 500),
     "CartDoublePoleSwingUp-v0": ("chains:CartDoublePoleSwingUp", 500),
     "CartTriplePoleSwingUp-v0": ("chains:CartTriplePoleSwingUp", 500),
+    "CartQuadruplePoleSwingUp-v0": ("chains:CartQuadruplePoleSwingUp", 500),
+    "CartTriplePoleTransitions-v0": ("transitions:CartTriplePoleTransitions", 500),
+    "AcrobotSwingUp-v0": ("real_ai_gym:AcrobotSwingUp", 1000),
+    "PendubotSwingUp-v0": ("real_ai_gym:PendubotSwingUp", 1000),
+    "FurutaSwingUp-v0": ("furuta:FurutaSwingUp", 1000),
 }
 
 
@@ -20,18 +35,36 @@ def namespaced(env_id: str) -> str:
     return f"{NAMESPACE}/{name}" if name in TASKS else name
 
 
-def register_task(env_id: str, task: str, episode_steps: int) -> None:
-    """Register the `Task` named `"module:Class"` as a single env and as a native batch."""
+def is_native(env_id: str) -> bool:
+    """Whether the id is one of ours, or a task that was registered with `register_task`."""
+    spec = gym.registry.get(namespaced(env_id))
+    return spec is not None and spec.vector_entry_point == _BATCH
+
+
+def register_task(env_id: str, task: str | type, episode_steps: int) -> None:
+    """Register a `Task`, or the one named `"module:Class"`, as a single env and as a native batch."""
+    check_count("episode_steps", episode_steps)
+    if not isinstance(task, str | type):
+        raise TypeError(f'task must be a subclass of Task, or its name as "module:Class"; got {task!r}')
+    if isinstance(task, str) and task.startswith(("__main__:", "__main__.")):
+        task = pkgutil.resolve_name(task)  # another process could not find it by that name
     gym.register(
         env_id,
         entry_point="pendulum_envs.env:PendulumEnv",
-        vector_entry_point="pendulum_envs.vector:PendulumVectorEnv",
-        max_episode_steps=episode_steps,
-        kwargs={"task": task, "duration": episode_steps},
+        vector_entry_point=_BATCH,
+        max_episode_steps=Registered(episode_steps),
+        kwargs={"task": task, "duration": Registered(episode_steps)},
         # The env makes these checks itself, and two more wrappers would cost a fifth of a step.
         order_enforce=False,
         disable_env_checker=True,
     )
+
+
+def make_model(env_id: str, **options: Any) -> "Model":
+    """An env's dynamics, with `step`, `rollout` and `linearize`. `options` are those of `gym.make`."""
+    from pendulum_envs.model import model_of  # numba loads only now
+
+    return model_of(env_id, options)
 
 
 for _name, (_task, _steps) in TASKS.items():

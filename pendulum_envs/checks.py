@@ -32,3 +32,11 @@ def check_count(name: str, value: Any, low: int = 1, high: float = math.inf) -> 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
     if value not in list(choices):
         raise ValueError(f"{name} must be one of {', '.join(map(str, choices))}; got {value!r}")
+
+
+def check_size(name: str, value: Any, low: int, high: int) -> None:
+    """A picture's width and height."""
+    if not isinstance(value, tuple | list) or len(value) != 2:
+        raise TypeError(f"{name} must be a width and a height, got {value!r}")
+    for side in value:
+        check_count(f"each side of {name}", side, low, high)

@@ -1,84 +1,249 @@
-"""What the single env and the batch have in common: spaces, published ranges, options and rendering."""
+"""What the single env and the batch have in common: constants as attributes, resets and rendering."""
 
+import dataclasses
+import functools
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 
 from pendulum_envs.checks import check_choice
-from pendulum_envs.engine.kernels import HEIGHT, RETURN, STEP
 from pendulum_envs.engine.simulator import Simulator
+from pendulum_envs.episode_length import episode_limits
+from pendulum_envs.rendering.display import RENDER_ARGUMENTS, Display
+from pendulum_envs.rendering.pixels import paint
 from pendulum_envs.tasks.base import Task
+from pendulum_envs.tasks.building import argument_names, build_task, changed_from_default
 
 if TYPE_CHECKING:
-    from pendulum_envs.rendering import View
-    from pendulum_envs.window import Window
+    from pendulum_envs.rendering.window import Window
 
-RENDER_MODES = ["human", "rgb_array"]
-
-
-def observation_space(task: Task) -> spaces.Box:
-    bounds = np.array([channel.bound for channel in task.observed()], np.float32)
-    return spaces.Box(-bounds, bounds)
+_SHAPE_THE_SPACES = ("n_links", "observation", "sensors", "discrete_actions", "frame_size", "frame_stack")
 
 
-def action_space(task: Task) -> spaces.Space:
-    if task.discrete_actions:
-        return spaces.Discrete(task.discrete_actions**task.n_motors)
-    return spaces.Box(-1.0, 1.0, (task.n_motors,), np.float32)
-
-
-def reset_options(options: dict[str, Any] | None, *known: str) -> dict[str, Any]:
-    for name in options or {}:
-        check_choice("a reset option", name, known)
-    return options or {}
+def read_only(array: np.ndarray) -> np.ndarray:
+    """So that writing into a copy fails, instead of changing nothing."""
+    array.flags.writeable = False
+    return array
 
 
 class SimulatorInterface:
-    """A mixin for an env over a `Simulator`."""
+    """A mixin for an env over a `Simulator`. Each of the task's arguments is an attribute."""
 
     metadata: dict[str, Any]
-    render_mode: str | None
-    window: "Window | None" = None  # here, since Gymnasium also closes an env whose constructor failed
+    _arguments: frozenset[str] = frozenset()
+    _display: Display | None = None  # here, since Gymnasium also closes an env whose constructor failed
 
-    def _attach(self, simulator: Simulator, render_mode: str | None) -> None:
-        check_choice("render_mode", render_mode, (None, *RENDER_MODES))
-        self.simulator, self.task, self.render_mode = simulator, simulator.task, render_mode
-        self.dt = self.task.dt * self.task.action_repeat
-        self.metadata = {"render_modes": RENDER_MODES, "render_fps": max(1, round(1 / self.dt))}
-        channels = self.task.observed()
-        self.observation_names = [channel.name for channel in channels]
-        self.observation_ranges = np.array([(-channel.usual, channel.usual) for channel in channels])
-        self.observation_periodic = np.array([channel.periodic for channel in channels])
-        self._views: dict[int, View] = {}
-        self._has_reset = False
+    def _attach(
+        self,
+        source: str | type[Task],
+        n_envs: int,
+        limit: int | None,
+        render_mode: str | None,
+        options: dict[str, Any],
+    ) -> None:
+        randomize = options.pop("randomize", None)
+        looks = {name: options.pop(name) for name in RENDER_ARGUMENTS if name in options}
+        task, self._limit = build_task(source, options), limit
+        self._display = Display(render_mode, type(task).__name__, **looks)
+        self._simulator = Simulator(task, n_envs, randomize)
+        self._simulator.check_takes_effect(task, changed_from_default(task, options))
+        self._frame_shape = task.frame_shape if task.observation == "pixels" else None
+        self._has_reset, self._shows_steps = False, render_mode == "human"
+        self.metadata = dict(self.metadata)
+        self._follow_the_task()
+        if taken := [name for name in argument_names(task) if hasattr(self, name)]:
+            raise TypeError(
+                f"{type(task).__name__} cannot have a field {taken[0]}: every env has that attribute"
+            )
+        self._arguments = frozenset(argument_names(task))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "window": None, "_views": {}}  # pygame's objects cannot be copied
+    def _follow_the_task(self) -> None:
+        task = self._simulator.task
+        self._simulator.limit(*episode_limits(task.duration, task.action_repeat, self._limit))
+        self.metadata["render_fps"] = max(1, round(1 / (task.dt * task.action_repeat)))
 
-    def _draw(self, env: int) -> np.ndarray:
-        from pendulum_envs.rendering import View  # pygame loads only for those who render
+    # Constants and settings.
 
+    def _public(self, rows: np.ndarray) -> Any:
+        """Values with a row for each env, as this kind of env shows them."""
+        raise NotImplementedError
+
+    def _assign(self, name: str, value: Any) -> None:
+        """One value for all envs."""
+        if name in _SHAPE_THE_SPACES:
+            raise AttributeError(f"{name} would change the env's spaces; make a new env with it")
+        task = self._simulator.task
+        if name in ("duration", "action_repeat"):
+            changed = dataclasses.replace(task, **{name: value})
+            episode_limits(changed.duration, changed.action_repeat, self._limit)
+        self._simulator.assign(name, value)
+        self._follow_the_task()
+
+    def _constant(self, name: str) -> np.ndarray:
+        """A number or a row for each env."""
+        rule = self._simulator.rules[name]
+        rows = self._simulator.constant(name, self._simulator.everyone)
+        rows = rows.astype(np.int64) if rule.step == 1 else rows
+        return read_only(rows if rule.size else rows[:, 0])
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._arguments:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        if name in self._simulator.rules:
+            return self._public(self._constant(name))
+        return getattr(self._simulator.task, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self._arguments:
+            self._assign(name, value)
+        else:
+            object.__setattr__(self, name, value)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._arguments]
+
+    @property
+    def task(self) -> Task:
+        """With the constants in force; those of the first env, in a batch."""
+        return self._simulator.task_of(0).settled()
+
+    @property
+    def task_as_given(self) -> Task:
+        """Before anything was drawn, and with None for what is automatic."""
+        return self._simulator.task
+
+    @property
+    def randomize(self) -> Mapping[str, Any]:
+        return MappingProxyType(self._simulator.ranges)
+
+    @randomize.setter
+    def randomize(self, ranges: Any) -> None:
+        self._simulator.randomize(ranges)
+
+    def _published(self, describe: Any) -> Any:
+        return (
+            None if self._frame_shape else [describe(channel) for channel in self._simulator.task.observed()]
+        )
+
+    @property
+    def observation_names(self) -> list[str] | None:
+        return self._published(lambda channel: channel.name)
+
+    @property
+    def observation_ranges(self) -> np.ndarray | None:
+        ranges = self._published(lambda channel: (-channel.usual, channel.usual))
+        return ranges and np.array(ranges)
+
+    @property
+    def observation_periodic(self) -> np.ndarray | None:
+        periodic = self._published(lambda channel: channel.periodic)
+        return periodic and np.array(periodic)
+
+    # Episodes.
+
+    @property
+    def state(self) -> np.ndarray:
+        """A read-only float64 copy, with a row for each env in a batch. Assign to it as a whole."""
+        return self._public(read_only(self._simulator.states(self._simulator.everyone)))
+
+    @state.setter
+    def state(self, state: Any) -> None:
+        simulator = self._simulator
+        simulator.set_states(simulator.everyone, simulator.checked_states(state, simulator.n_envs))
+
+    @property
+    def elapsed(self) -> Any:
+        """Steps of `dt` in this episode so far."""
+        return self._public(self._simulator.ticks(self._simulator.everyone))
+
+    @property
+    def episode_return(self) -> Any:
+        """The sum of this episode's rewards so far."""
+        return self._public(self._simulator.returns(self._simulator.everyone))
+
+    def push(self, spin: Any, link: int = -1) -> None:
+        """Knock a link, so that it spins `spin` rad/s faster at once. A batch takes one for each env too."""
+        self._check_reset("push")
+        self._simulator.push(self._simulator.everyone, spin, link)
+
+    def _check_reset(self, method: str) -> None:
         if not self._has_reset:
-            raise ResetNeeded("call reset() before render()")
-        simulator, envs = self.simulator, np.array([env])
-        compiled = simulator.compiled
-        rows = simulator.read(envs, range(compiled.state_rows.stop))[0].tolist()
-        pose = self.task.pose(rows[compiled.state_rows.start :], [rows[row] for row in compiled.action_rows])
-        if env not in self._views:
-            self._views[env] = View(pose, self.dt)
-        return self._views[env].draw(pose, int(rows[STEP]), rows[HEIGHT], rows[RETURN])
+            raise ResetNeeded(f"call reset() before {method}()")
+
+    def _checked_start(self, envs: np.ndarray, options: Mapping[str, Any]) -> functools.partial[None]:
+        """The reset of these envs, to be called once nothing else can fail."""
+        simulator, constants = self._simulator, {}
+        for name, value in options.items():
+            check_choice("a reset option", name, ["state", *({"goal"} & self._arguments)])
+            if name != "state" and value is not None:
+                constants[name] = simulator.checked_constant(name, envs, self._rows(name, value, len(envs)))
+        state = options.get("state")
+        states = None if state is None else simulator.checked_states(state, len(envs))
+        return functools.partial(simulator.reset, envs, states, constants)
+
+    def _rows(self, name: str, value: Any, count: int) -> np.ndarray:
+        """A constant's numbers for `count` envs: one, one for each link or joint, or a row for each env."""
+        size, numbers = self._simulator.rules[name].size or 1, np.asarray(value)
+        if numbers.dtype.kind not in "fiu":
+            raise TypeError(f"{name} must be numbers, got {value!r}")
+        if numbers.shape not in ((), (size,), (count, 1), (count, size)) or not np.isfinite(numbers).all():
+            raise ValueError(f"{name} must be finite, {size} for each env; got {value!r}")
+        return np.broadcast_to(numbers.astype(float), (count, size))
+
+    def _observed(self, values: np.ndarray) -> np.ndarray:
+        """The simulator's observations as users get them."""
+        return paint(values, self._frame_shape) if self._frame_shape else values
+
+    # Rendering.
+
+    @property
+    def render_mode(self) -> str | None:
+        return self._display and self._display.mode
+
+    @render_mode.setter
+    def render_mode(self, mode: str | None) -> None:
+        self._restyle(mode=mode)
+        self._shows_steps = mode == "human"
+
+    @property
+    def render_overlay(self) -> bool:
+        return bool(self._display and self._display.overlay)
+
+    @render_overlay.setter
+    def render_overlay(self, overlay: bool) -> None:
+        self._restyle(render_overlay=overlay)
+
+    @property
+    def render_size(self) -> tuple[int, int] | None:
+        return self._display and self._display.size
+
+    @render_size.setter
+    def render_size(self, size: tuple[int, int]) -> None:
+        self._restyle(render_size=size)
+
+    @property
+    def window(self) -> "Window | None":
+        return self._display and self._display.window
+
+    def _restyle(self, **changes: Any) -> None:
+        assert self._display
+        self._display = self._display.restyled(**changes)
+
+    def _draw(self, env: int) -> np.ndarray | None:
+        """A frame in `rgb_array` mode. In `human` mode every step is shown already."""
+        assert self._display
+        if self._display.mode:
+            self._check_reset("render")
+        return self._display.render(self._simulator, env)
 
     def _show(self) -> None:
         """Put the first env in the window, in real time."""
-        from pendulum_envs.window import Window
-
-        frame = self._draw(0)
-        self.window = self.window or Window(type(self.task).__name__, self.dt)
-        self.window.show(frame)
+        assert self._display
+        self._display.show(self._simulator)
 
     def _close_window(self) -> None:
-        if self.window is not None:
-            self.window.close()
-            self.window = None
+        if self._display:
+            self._display.close()

@@ -8,7 +8,7 @@ from helpers import CART_POLE, ROOT, run_python
 
 
 def test_a_change_in_a_called_kernel_in_another_file_is_not_served_stale(tmp_path):
-    package, header = tmp_path / "package", "from pendulum_envs.engine.jit import kernel\n"
+    package, header = tmp_path / "package", "from pendulum_envs.compiled import kernel\n"
     package.mkdir()
     (package / "__init__.py").touch()
     (package / "outer.py").write_text(

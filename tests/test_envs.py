@@ -237,7 +237,7 @@ def test_a_bad_reset_is_named_and_changes_nothing(arguments, words):
         (CART_POLE, "pole_length", "long"),
         (CART_POLE, "gravity", np.nan),
         (CART_POLE, "polemass", 1),
-        (CART_POLE, "observation", "pixels"),
+        (CART_POLE, "observation", "sonar"),
         (CART_POLE, "action_repeat", 0),
         (CART_POLE, "discrete_actions", 1),
         (CART_POLE, "sensors", 10**6),

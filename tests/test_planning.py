@@ -6,7 +6,7 @@ import pytest
 from helpers import CART_DOUBLE, CART_POLE, CHAINS, TRIPLE, same_weights
 
 from agents import PlanImitation, TrajectoryController, evaluate, make_agent, make_vec_env
-from agents.planning.dynamics import Dynamics
+from pendulum_envs import make_model
 
 
 def test_the_derivatives_equal_mujocos():
@@ -24,9 +24,7 @@ def test_the_derivatives_equal_mujocos():
     expected = np.transpose(
         [(step(point + nudge) - step(point - nudge)) / 2e-5 for nudge in 1e-5 * np.eye(5)]
     )
-    np.testing.assert_allclose(
-        np.hstack(Dynamics(gym.make(CART_POLE).unwrapped.task).linearise(state, action)), expected, atol=1e-6
-    )
+    np.testing.assert_allclose(np.hstack(make_model(CART_POLE).linearize(state, action)), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("env_id", CHAINS)

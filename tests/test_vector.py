@@ -14,7 +14,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
 from agents import make_agent, make_vec_env
-from pendulum_envs.engine import simulator
+from pendulum_envs.engine import threads as engine_threads
 
 
 def native_and_oracle(env_id, n, mode=AutoresetMode.NEXT_STEP, **options):
@@ -76,14 +76,14 @@ def _stepped_batch(n=20_001):
     envs = gym.make_vec(CART_DOUBLE, n)
     envs.reset(seed=0)
     actions = np.random.default_rng(0).uniform(-1, 1, (n, 1))
-    return envs.simulator._threads, [envs.step(actions) for _ in range(40)][-1]
+    return envs._simulator._threads, [envs.step(actions) for _ in range(40)][-1]
 
 
 @pytest.mark.parametrize("start_method", ["fork", "spawn"])
 def test_threads_change_nothing_and_survive_into_workers(start_method, monkeypatch):
-    monkeypatch.setattr(simulator, "CORES", 1)
+    monkeypatch.setattr(engine_threads, "CORES", 1)
     _, alone = _stepped_batch()
-    monkeypatch.setattr(simulator, "CORES", 3)
+    monkeypatch.setattr(engine_threads, "CORES", 3)
     threads, shared = _stepped_batch()
     assert threads == 3
     assert_same(alone, shared)

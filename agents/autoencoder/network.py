@@ -10,7 +10,7 @@ import numpy as np
 from agents.common.linear_algebra import add_scaled, dot
 from agents.ngnet.inputs import Encoder, dense, encode, expand, squashed
 from pendulum_envs.checks import check_count
-from pendulum_envs.engine.jit import kernel
+from pendulum_envs.compiled import kernel
 
 MAX_WIDTH = 4096
 Layers = tuple[np.ndarray, ...]  # two each for the encoder, the decoder and the head

@@ -8,11 +8,11 @@ import gymnasium as gym
 import imageio.v3 as iio
 import numpy as np
 
-from agents.common.sb3_batch import is_native
 from agents.common.storage import replacing
 from agents.recipe import Recipe
-from agents.training.evaluation import FIRST_SEED, as_batch_policy
-from pendulum_envs import TASKS, namespaced
+from agents.training.episodes import as_batch_policy
+from agents.training.evaluation import FIRST_SEED
+from pendulum_envs import TASKS, is_native, namespaced
 from pendulum_envs.checks import check_choice
 
 MOST_FPS = {".gif": 25, ".mp4": 50}

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from pendulum_envs.engine.jit import kernel
+from pendulum_envs.compiled import kernel
 
 
 # A sum vectorises only if it may be reordered. The order is fixed when compiled, so results repeat.

@@ -8,7 +8,7 @@ import numpy as np
 from agents.common.linear_algebra import dot
 from agents.ngnet.basis import Basis, activate
 from agents.ngnet.inputs import Encoder, encode, scale
-from pendulum_envs.engine.jit import kernel
+from pendulum_envs.compiled import kernel
 
 
 class Actor(NamedTuple):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pendulum_envs.engine.jit import kernel
+from pendulum_envs.compiled import kernel
 
 CLAMP = 1.5  # inputs are held within this many times their range
 # Units whose exponent is this far above the nearest one's count as 0: below rounding on a grid, and below

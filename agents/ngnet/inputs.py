@@ -7,7 +7,7 @@ import numpy as np
 
 from agents.common.linear_algebra import add_scaled
 from agents.ngnet.basis import CLAMP
-from pendulum_envs.engine.jit import kernel
+from pendulum_envs.compiled import kernel
 
 
 class Encoder(NamedTuple):

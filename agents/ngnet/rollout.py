@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agents.ngnet.acting import Actor, act
-from pendulum_envs.engine.jit import kernel
+from pendulum_envs.compiled import kernel
 
 
 class Segment(NamedTuple):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from agents.ngnet.basis import Activations
-from pendulum_envs.engine.jit import kernel
+from pendulum_envs.compiled import kernel
 
 # The normalised form's constants, found by a search on the cart-pole. None has a unit of reward.
 CRITIC_PRIOR = 1.2  # steps: a unit that was barely visited barely moves

@@ -10,9 +10,9 @@ from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv
 
 from agents.common.algorithm import Algorithm, check_finite_weights
-from agents.planning.dynamics import Dynamics
 from agents.planning.policy import ImitationPolicy
-from agents.planning.tracking import TrajectoryController
+from agents.planning.problem import SwingUp
+from agents.planning.tracking import PLAN_SECONDS, TrajectoryController
 from pendulum_envs.checks import check_count, check_number
 from pendulum_envs.tasks.base import Task
 
@@ -67,7 +67,6 @@ class PlanImitation(Algorithm):
             tensorboard_log=tensorboard_log,
             verbose=verbose,
         )
-        check_number("pushes", pushes, 0, 1)
         self.plan_seconds, self.pushes = plan_seconds, pushes
         self.n_steps, self.gradient_steps, self.batch_size, self.memory = (
             n_steps,
@@ -75,14 +74,19 @@ class PlanImitation(Algorithm):
             batch_size,
             memory,
         )
-        for name in ("n_steps", "gradient_steps", "batch_size", "memory"):
-            check_count(name, getattr(self, name))
         self.teacher: TrajectoryController | None = None
         self._lessons: np.ndarray | None = None  # rows of an observation and the teacher's command
         if _init_setup_model:
             self._setup_model()
 
+    def _check_settings(self) -> None:
+        check_number("plan_seconds", self.plan_seconds, *PLAN_SECONDS)
+        check_number("pushes", self.pushes, 0, 1)
+        for name in ("n_steps", "gradient_steps", "batch_size", "memory"):
+            check_count(name, getattr(self, name))
+
     def _setup_model(self) -> None:
+        self._check_settings()
         if self.env is not None:
             self._task()
         self._setup_lr_schedule()
@@ -95,7 +99,17 @@ class PlanImitation(Algorithm):
     def _task(self) -> Task:
         if self.env is None or not self.env.has_attr("task"):
             raise ValueError("PlanImitation needs one of our rigid chains as its env")
-        return Dynamics(self.env.get_attr("task", [0])[0]).task
+        first, *others = self.env.get_attr("task")
+        if any(self.env.get_attr("randomize")) or any(other != first for other in others):
+            raise ValueError("PlanImitation teaches one plan, so its envs must keep the same constants")
+        return SwingUp(first).task
+
+    def _teacher_for(self, task: Task) -> TrajectoryController:
+        """Plans anew if the plant or `plan_seconds` has changed, and then forgets the old plan's lessons."""
+        steps = max(1, round(self.plan_seconds / task.dt))
+        if not (self.teacher and len(self.teacher.states) == steps + 1 and self.teacher.fits(task)):
+            self.teacher, self._lessons = TrajectoryController.plan(task, self.plan_seconds, self._rng), None
+        return self.teacher
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         return ["policy", "policy.optimizer"], []
@@ -109,13 +123,14 @@ class PlanImitation(Algorithm):
         reset_num_timesteps: bool = True,
         progress_bar: bool = False,
     ) -> Self:
+        self._check_settings()  # they may have been assigned to since
         task, env = self._task(), cast(VecEnv, self.env)
         self._last_obs = None  # the teacher counts steps, so episodes must start afresh
         total_timesteps, callback = self._setup_learn(
             total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
         )
         callback.on_training_start(locals(), globals())
-        teacher = self.teacher = self.teacher or TrajectoryController.plan(task, self.plan_seconds, self._rng)
+        teacher = self._teacher_for(task)
         new_obs: Any = self._last_obs
         steps, on_plan = np.zeros(self.n_envs, int), np.ones(self.n_envs, bool)
         push_sizes, going = np.linspace(self.pushes, 0, self.n_envs, endpoint=False)[:, None], True
@@ -131,9 +146,9 @@ class PlanImitation(Algorithm):
                 )
                 lessons.append(np.hstack([new_obs[kept], commands[kept]], dtype=np.float32))
                 actions = own_share * self.predict(new_obs)[0] + (1 - own_share) * np.clip(commands, -1, 1)
-                new_obs, _, dones, infos = env.step(
-                    actions + push_sizes * self._rng.standard_normal(actions.shape)
-                )
+                actions += push_sizes * self._rng.standard_normal(actions.shape)
+                new_obs, rewards, dones, infos = env.step(actions)
+                self._last_obs = new_obs
                 steps, on_plan = np.where(dones, 0, steps + 1), on_plan | dones
                 self.num_timesteps += self.n_envs
                 if dones.any():

@@ -1,88 +1,115 @@
-"""Swing-ups by iterative LQR (Li and Todorov, 2004), from many random guesses at once."""
+"""Swing-ups by iterative LQR (Li and Todorov, 2004), from many random guesses at once.
+
+The planner chooses efforts. An action is a squashed effort, so it never meets the motor's limit.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from agents.planning.dynamics import Dynamics
+from agents.planning.problem import SwingUp
 
 RESERVE = 0.75  # a plan uses this share of the motors at most, and leaves the rest to feedback
-STEP_SIZES = np.array([1.0, 0.5, 0.2, 0.05])
-EFFORT = 0.1
+STEP_SIZES = (1.0, 0.5, 0.2, 0.05)
+EFFORT = 0.1  # the weight of the squared efforts
 
 
-def _weights(dynamics: Dynamics, horizon: int) -> np.ndarray:
+class Plans(NamedTuple):
+    """Indexed by guess, then by step. There is one more state than there are efforts."""
+
+    states: np.ndarray
+    efforts: np.ndarray
+    costs: np.ndarray
+
+
+def _actions(efforts: np.ndarray) -> np.ndarray:
+    return RESERVE * np.tanh(efforts)
+
+
+def _weights(problem: SwingUp, horizon: int) -> np.ndarray:
     """On each residual at each step: mild all the way, and steep towards the end."""
-    running = np.where(dynamics.angles, 0.02, 0.002)
-    if dynamics.task.chain.first_link:
+    running = np.where(problem.angles, 0.02, 0.002)
+    if problem.task.base_channels():
         running[:2] = 0.1, 0.005
-    closing = np.where(dynamics.angles, 50.0, 2.0)
-    return running + closing * np.exp(-np.arange(horizon, -1, -1) * dynamics.task.dt / 0.08)[:, None]
+    closing = np.where(problem.angles, 50.0, 2.0)
+    seconds_left = problem.task.dt * np.arange(horizon, -1, -1)
+    return running + closing * np.exp(-seconds_left / 0.08)[:, None]
 
 
-def _residuals(dynamics: Dynamics, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _residuals(problem: SwingUp, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distance from upright at rest, whichever way round, and its slope."""
     return (
-        np.where(dynamics.angles, 2 * np.sin(states / 2), states),
-        np.where(dynamics.angles, np.cos(states / 2), 1.0),
+        np.where(problem.angles, 2 * np.sin(states / 2), states),
+        np.where(problem.angles, np.cos(states / 2), 1.0),
     )
 
 
-def _roll_out(
-    dynamics: Dynamics, efforts: np.ndarray, gains: np.ndarray, reference: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """States, efforts and costs under feedback. Time is the first axis; an action is a squashed effort."""
-    efforts = efforts.copy()
-    states = np.empty((len(efforts) + 1, *efforts.shape[1:-1], len(dynamics.hanging)))
-    states[0] = dynamics.hanging
-    for t in range(len(efforts)):
-        efforts[t] += (gains[t] @ (states[t] - reference[t])[..., None])[..., 0]
-        states[t + 1] = dynamics(states[t], RESERVE * np.tanh(efforts[t]))
-    costs = np.einsum("t...i,ti->...", _residuals(dynamics, states)[0] ** 2, _weights(dynamics, len(efforts)))
-    return states, efforts, costs + EFFORT * (efforts**2).sum(axis=(0, -1))
+def _costed(problem: SwingUp, states: np.ndarray, efforts: np.ndarray) -> Plans:
+    errors = _residuals(problem, states)[0] ** 2 * _weights(problem, efforts.shape[-2])
+    return Plans(states, efforts, errors.sum(axis=(-2, -1)) + EFFORT * (efforts**2).sum(axis=(-2, -1)))
 
 
-def _improve(
-    dynamics: Dynamics, states: np.ndarray, efforts: np.ndarray, damping: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The backward pass: a change of each effort, and feedback gains."""
-    by_state, by_action = dynamics.linearise(states[:-1], RESERVE * np.tanh(efforts))
-    by_effort = by_action * (RESERVE / np.cosh(np.clip(efforts, -30, 30)) ** 2)[..., None, :]
-    residuals, slopes = _residuals(dynamics, states)
-    weights = _weights(dynamics, len(efforts))[:, None]
-    gradients = (weights * slopes * residuals)[..., None]
-    curvatures = (weights * slopes**2)[..., None] * np.eye(states.shape[-1])
-    penalty = (EFFORT + damping)[:, None, None] * np.eye(efforts.shape[-1])
-    changes, gains = np.empty_like(efforts), np.empty((*efforts.shape, states.shape[-1]))
-    gradient, curvature = gradients[-1], curvatures[-1]
-    for t in reversed(range(len(efforts))):
-        a, b = by_state[t], by_effort[t]
-        pull, cross = EFFORT * efforts[t, ..., None] + b.mT @ gradient, b.mT @ curvature @ a
+def _backward_pass(problem: SwingUp, plans: Plans, damping: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A change of each effort and its feedback gains, from a quadratic model of the cost still to come."""
+    states, efforts, _ = plans
+    (_, horizon, motors), size = efforts.shape, states.shape[-1]
+    by_state, by_action = problem.model.linearize(states[:, :-1], _actions(efforts))
+    by_effort = by_action * (RESERVE * (1 - np.tanh(efforts) ** 2))[:, :, None, :]
+    residuals, slopes = _residuals(problem, states)
+    weights = _weights(problem, horizon)
+    step_gradients = (weights * slopes * residuals)[..., None]  # as columns
+    step_curvatures = (weights * slopes**2)[..., None] * np.eye(size)
+    penalty = (EFFORT + damping)[:, None, None] * np.eye(motors)
+
+    changes, gains = np.empty_like(efforts), np.empty((*efforts.shape, size))
+    gradient, curvature = step_gradients[:, -1], step_curvatures[:, -1]
+    for t in reversed(range(horizon)):
+        a, b = by_state[:, t], by_effort[:, t]
+        pull = EFFORT * efforts[:, t, :, None] + b.mT @ gradient  # the cost's slope by the effort
+        cross = b.mT @ curvature @ a  # and that slope's by the state
         inverse = np.linalg.inv(penalty + b.mT @ curvature @ b)
-        changes[t], gains[t] = -(inverse @ pull)[..., 0], -inverse @ cross
-        gradient = gradients[t] + a.mT @ gradient + gains[t].mT @ pull
-        curvature = curvatures[t] + a.mT @ curvature @ a + cross.mT @ gains[t]
+        changes[:, t], gains[:, t] = -(inverse @ pull)[..., 0], -inverse @ cross
+        gradient = step_gradients[:, t] + a.mT @ gradient + gains[:, t].mT @ pull
+        curvature = step_curvatures[:, t] + a.mT @ curvature @ a + cross.mT @ gains[:, t]
         curvature = (curvature + curvature.mT) / 2
     return changes, gains
 
 
+def _forward_pass(problem: SwingUp, plans: Plans, changes: np.ndarray, gains: np.ndarray) -> Plans:
+    """The changed plans under their feedback, with a leading axis for the step sizes."""
+    efforts = plans.efforts + np.multiply.outer(STEP_SIZES, changes)
+    states = np.stack([plans.states] * len(STEP_SIZES))
+    for t in range(efforts.shape[2]):
+        deviations = states[:, :, t] - plans.states[:, t]
+        efforts[:, :, t] += (gains[:, t] @ deviations[..., None])[..., 0]
+        states[:, :, t + 1] = problem.model.step(states[:, :, t], _actions(efforts[:, :, t]))
+    return _costed(problem, states, efforts)
+
+
+def _random_swings(problem: SwingUp, horizon: int, guesses: int, rng: np.random.Generator) -> Plans:
+    """Each motor follows a cosine."""
+    draws = rng.uniform((1, 0, 0.1), (8, 2 * np.pi, 0.8), (guesses, 1, problem.task.n_motors, 3))
+    pitch, phase, strength = np.moveaxis(draws, -1, 0)
+    efforts = strength * np.cos(pitch * problem.task.dt * np.arange(horizon)[:, None] + phase)
+    later, _ = problem.model.rollout(problem.hanging, _actions(efforts))
+    return _costed(problem, np.insert(later, 0, problem.hanging, axis=1), efforts)
+
+
 def plan_swing_ups(
-    dynamics: Dynamics, horizon: int, rng: np.random.Generator, guesses: int = 24, iterations: int = 120
+    problem: SwingUp, horizon: int, rng: np.random.Generator, guesses: int = 24, iterations: int = 120
 ) -> tuple[np.ndarray, np.ndarray]:
     """States and actions, indexed by guess and then by step. Some guesses do not arrive."""
-    motors, size = dynamics.task.n_motors, dynamics.task.state_size
-    seconds = np.arange(horizon)[:, None, None] * dynamics.task.dt
-    pitch, phase, strength = rng.uniform((1, 0, 0.1), (8, 2 * np.pi, 0.8), (guesses, motors, 3)).T.mT
-    no_feedback = np.zeros((horizon, motors, size)), np.zeros((horizon, size))
-    states, efforts, costs = _roll_out(dynamics, strength * np.cos(pitch * seconds + phase), *no_feedback)
-    damping, each = np.ones(guesses), np.arange(guesses)
+    plans, damping = _random_swings(problem, horizon, guesses, rng), np.ones(guesses)
     for _ in range(iterations):
-        changes, gains = _improve(dynamics, states, efforts, damping)
-        tried = _roll_out(
-            dynamics, efforts[:, None] + STEP_SIZES[:, None, None] * changes[:, None], gains, states
-        )
-        best = tried[2].argmin(axis=0)
-        better = tried[2][best, each] < costs
-        winners = best[better], each[better]
-        states[:, better], efforts[:, better] = tried[0][:, *winners], tried[1][:, *winners]
-        costs[better] = tried[2][winners]
-        damping = np.clip(damping * np.where(better, np.where(best < 2, 0.5, 1.5), 5), 1e-4, 1e6)
-    return states.swapaxes(0, 1), RESERVE * np.tanh(efforts).swapaxes(0, 1)
+        tried = _forward_pass(problem, plans, *_backward_pass(problem, plans, damping))
+        for guess, best in enumerate(tried.costs.argmin(axis=0)):
+            if tried.costs[best, guess] < plans.costs[guess]:
+                for own, new in zip(plans, tried, strict=True):
+                    own[guess] = new[best, guess]
+                damping[guess] *= (
+                    0.5 if STEP_SIZES[best] >= 0.5 else 1.5
+                )  # trust the model if a long step won
+            else:
+                damping[guess] *= 5
+        damping = np.clip(damping, 1e-4, 1e6)
+    return plans.states, _actions(plans.efforts)

@@ -58,10 +58,10 @@ class _TracingHistory(History):
         self.traces: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
     def on_evaluation(self, episodes: Episodes) -> None:
-        if episodes.task is not None:
-            length = episodes.lengths[0]
-            heights = episodes.task.height(list(episodes.states[:length, 0].T))
-            actions = episodes.actions[:length, 0].reshape(length, -1)[:, 0]
+        first = episodes.played[0]
+        if first.task is not None and first.states is not None:
+            heights = first.task.height(list(first.states.T))
+            actions = first.actions.reshape(len(heights), -1)[:, 0]
             self.traces[len(self.evaluation_rows)] = heights, actions
 
     def arrays(self) -> dict[str, np.ndarray]:

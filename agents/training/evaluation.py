@@ -1,26 +1,25 @@
-"""Scores a policy on fixed starts, with raw returns."""
+"""Scores a policy on fixed starts, with raw returns, and judges it by what its episodes really were."""
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
-from gymnasium.vector import VectorEnv
 
-from agents.common.sb3_batch import is_native, make_batch
-from pendulum_envs import namespaced
+from agents.common.sb3_batch import make_batch
+from agents.training.episodes import Episode, Wrap, play
+from pendulum_envs import is_native
 from pendulum_envs.checks import check_count
 from pendulum_envs.tasks.base import Task
+from pendulum_envs.tasks.goals import HOLD_SECONDS, RECOVERY_SECONDS
 
 FIRST_SEED = 1_000_000  # far from the seeds that people train with
-DEFAULT_EPISODES = 20
-_CHANGE_THE_GOAL = {"max_episode_steps", "duration", "start_noise", "start_speed_noise", "upright_starts"}
+DEFAULT_EPISODES, RECOVERY_EPISODES = 20, 100
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`successes` and `solved` are None without a goal: in another env, or with other starts or length."""
+    """`successes` and `solved` are None where there is no goal, or the episodes were no fair test of it."""
 
     returns: np.ndarray
     successes: np.ndarray | None
@@ -36,71 +35,59 @@ class Evaluation:
 
     def __str__(self) -> str:
         text = f"return {self.mean_return:.1f} +- {self.returns.std():.1f} over {len(self.returns)} starts"
-        if self.solved is None:
-            return text
-        return f"{text}; {self.solved_share:.0%} reach the goal: {'solved' if self.solved else 'not solved'}"
+        if self.successes is not None:
+            text += f"; {self.solved_share:.0%} reach the goal"
+        return text if self.solved is None else f"{text}: {'solved' if self.solved else 'not solved'}"
+
+
+def _steps_needed(task: Task) -> int:
+    """Of the physics, for an episode to be judged."""
+
+    def steps(seconds: float) -> int:
+        return math.ceil(seconds / task.dt - 1e-9)
+
+    if task.starts == "anywhere":
+        return steps(RECOVERY_SECONDS)
+    if task.goal_seconds is None:
+        return task.duration
+    # At a finer `dt` the usual number of steps will do, if there is time in them to show a hold.
+    return max(steps(HOLD_SECONDS), min(steps(task.goal_seconds), type(task).duration))
 
 
 @dataclass(frozen=True)
 class Episodes:
-    """Side-by-side episodes. Arrays are indexed by step, then episode; they are valid up to `lengths`."""
+    task: Task | None  # as the env was made
+    played: list[Episode]
+    own_starts: np.ndarray | None = None  # with starts="anywhere": those that the env drew
 
-    task: Task | None
-    judged: bool  # whether the task's goal applies
-    returns: np.ndarray
-    lengths: np.ndarray
-    terminated: np.ndarray
-    actions: np.ndarray
-    states: np.ndarray  # after each step; empty without a task
+    def _as_it_was(self, episode: Episode) -> Task:
+        assert episode.task
+        # One that failed early would have gone on for as long as the others.
+        longest = max(other.elapsed for other in self.played)
+        return episode.task.with_values(duration=longest if episode.terminated else episode.elapsed)
+
+    def _succeeded(self, number: int, episode: Episode) -> bool | None:
+        if episode.task is None or episode.start is None or episode.states is None:
+            return None
+        fair = episode.task.starts_fairly(episode.start)
+        fair &= self.own_starts is None or np.array_equal(episode.start, self.own_starts[number])
+        if not fair or not (episode.terminated or episode.elapsed >= _steps_needed(episode.task)):
+            return None
+        success = self._as_it_was(episode).succeeded(episode.episode_return, episode.states)
+        return None if success is None else bool(success) and not episode.terminated
 
     def evaluation(self) -> Evaluation:
-        if self.task is None or not self.judged:
-            return Evaluation(self.returns, None, None)
-        successes = np.array(
-            [
-                not self.terminated[i] and self.task.succeeded(self.returns[i], self.states[:length, i])
-                for i, length in enumerate(self.lengths)
-            ]
+        returns = np.array([episode.episode_return for episode in self.played])
+        outcomes = [self._succeeded(number, episode) for number, episode in enumerate(self.played)]
+        if self.task is None or None in outcomes:
+            return Evaluation(returns, None, None)
+        # Envs whose constants differ may differ in their rule. Then each rule must be met.
+        successes, drawn = np.array(outcomes), dict.fromkeys(self.task.drawn())
+        tasks = {repr(task := self._as_it_was(episode).with_values(**drawn)): task for episode in self.played}
+        verdicts = {task.solved(returns, successes) for task in tasks.values()}
+        return Evaluation(
+            returns, successes, False if False in verdicts else None if None in verdicts else True
         )
-        return Evaluation(self.returns, successes, self.task.solved(self.returns, successes))
-
-
-class _RawReturn(gym.Wrapper):
-    """Goes inside the user's wrapper, which may scale or shape the rewards."""
-
-    raw_return = 0.0
-
-    def step(self, action: Any) -> Any:
-        result = self.env.step(action)
-        self.raw_return += float(result[1])
-        return result
-
-
-def as_batch_policy(policy: Any) -> Callable[[np.ndarray], np.ndarray]:
-    """An SB3 agent or policy, or a function of one observation, as a deterministic function of many."""
-    if not hasattr(policy, "predict"):
-        if not callable(policy):
-            raise TypeError(f"the policy must be an agent or a function of an observation, got {policy!r}")
-        return lambda observations: np.array([policy(observation) for observation in observations])
-    normaliser = policy.get_vec_normalize_env() if hasattr(policy, "get_vec_normalize_env") else None
-    memory = None  # of a recurrent policy
-
-    def act(observations: np.ndarray) -> np.ndarray:
-        nonlocal memory
-        inputs = normaliser.normalize_obs(observations) if normaliser else observations
-        actions, memory = policy.predict(inputs, state=memory, deterministic=True)
-        return actions
-
-    return act
-
-
-def check_policy_fits(
-    policy: Any, observation_space: gym.Space, action_space: gym.Space, env_id: str
-) -> None:
-    for name, space in (("observation_space", observation_space), ("action_space", action_space)):
-        own = getattr(policy, name, space)
-        if own != space:
-            raise ValueError(f"the model is for another env: its {name} is {own}, but {env_id} has {space}")
 
 
 def run_episodes(
@@ -108,48 +95,29 @@ def run_episodes(
     env_id: str,
     n_episodes: int | None = None,
     seed: int = FIRST_SEED,
-    wrapper: Callable[[gym.Env], gym.Wrapper] | None = None,
+    wrapper: Wrap | None = None,
     **env_kwargs: Any,
 ) -> Episodes:
     """Play one deterministic episode from each of the seeds `seed`, `seed + 1`, ..."""
-    if env_kwargs.get("max_episode_steps") == -1:
+    if n_episodes is not None:
+        check_count("n_episodes", n_episodes)
+    if env_kwargs.get("max_episode_steps") == -1 and "duration" not in env_kwargs:
         raise ValueError("episodes that never end cannot be scored; set max_episode_steps")
-    task = make_batch(env_id, 1, **env_kwargs).task if is_native(env_id) else None
-    if n_episodes is None:
-        n_episodes = task.goal_starts if task else DEFAULT_EPISODES
-    check_count("n_episodes", n_episodes)
-    envs: VectorEnv
-    if task and not wrapper:
-        envs = make_batch(env_id, n_episodes, **env_kwargs)
-    else:
-        envs = gym.make_vec(
-            namespaced(env_id),
-            n_episodes,
-            "sync",
-            wrappers=[_RawReturn, wrapper] if wrapper else [],
-            **env_kwargs,
+    if not is_native(env_id):
+        return Episodes(
+            None, play(policy, env_id, n_episodes or DEFAULT_EPISODES, seed, {}, wrapper, env_kwargs)
         )
-    check_policy_fits(policy, envs.single_observation_space, envs.single_action_space, env_id)
-    act, (observations, _) = as_batch_policy(policy), envs.reset(seed=seed)
-    returns, lengths = np.zeros(n_episodes), np.zeros(n_episodes, int)
-    running, failed = np.ones(n_episodes, bool), np.zeros(n_episodes, bool)
-    actions, states = [], []
-    while running.any():
-        actions.append(act(observations))
-        if (shape := np.shape(actions[-1])[1:]) != envs.single_action_space.shape:
-            raise ValueError(
-                f"the policy's action has shape {shape}, but {env_id} takes {envs.single_action_space}"
-            )
-        observations, rewards, terminated, truncated, _ = envs.step(actions[-1])
-        if task:
-            states.append(envs.get_attr("state") if wrapper else envs.state)  # type: ignore[attr-defined]
-        returns = np.where(running, envs.get_attr("raw_return") if wrapper else returns + rewards, returns)  # type: ignore[attr-defined]
-        lengths += running
-        failed |= terminated & running
-        running &= ~(terminated | truncated)
-    envs.close()
-    judged = not env_kwargs.keys() & _CHANGE_THE_GOAL
-    return Episodes(task, judged, returns, lengths, failed, np.array(actions), np.array(states))
+    task, own_starts = make_batch(env_id, 1, **env_kwargs).task_as_given, None
+    count = n_episodes or (RECOVERY_EPISODES if task.starts == "anywhere" else task.goal_starts)
+    if task.starts == "anywhere":
+        if env_kwargs.get("max_episode_steps") is None and "duration" not in env_kwargs:
+            env_kwargs |= dict.fromkeys(("duration", "max_episode_steps"), _steps_needed(task))
+        envs = make_batch(env_id, count, **env_kwargs)
+        envs.render_mode = None
+        envs.reset(seed=seed)
+        own_starts = envs.state
+    starts = task.trials(count, np.random.default_rng(seed))
+    return Episodes(task, play(policy, env_id, count, seed, starts, wrapper, env_kwargs), own_starts)
 
 
 def evaluate(
@@ -157,7 +125,7 @@ def evaluate(
     env_id: str,
     n_episodes: int | None = None,
     seed: int = FIRST_SEED,
-    wrapper: Callable[[gym.Env], gym.Wrapper] | None = None,
+    wrapper: Wrap | None = None,
     **env_kwargs: Any,
 ) -> Evaluation:
     """Score an agent, or a function from one observation to one action, on the env's own goal.

@@ -22,7 +22,8 @@ from agents.common.algorithm import check_finite_weights, check_model_file
 from agents.common.storage import FORMAT_VERSION, check_format_version, reading, replacing
 from agents.recipe import Recipe
 from agents.training.describe import describe_recipe, versions
-from agents.training.evaluation import Episodes, check_policy_fits
+from agents.training.episodes import check_policy_fits
+from agents.training.evaluation import Episodes
 from agents.training.figures import save_learning_curve
 from agents.training.history import History
 

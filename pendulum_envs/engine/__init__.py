@@ -1,1 +1,1 @@
-"""Turns a task into machine code and steps batches of it. Knows nothing of Gymnasium."""
+"""Private: turns a task into machine code and steps batches of it. Knows nothing of Gymnasium."""

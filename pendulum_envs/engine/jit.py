@@ -1,4 +1,4 @@
-"""`numba.njit` with a disk cache that cannot go stale, and that a read-only install can do without."""
+"""`numba.njit` with a disk cache that cannot go stale, and that is never needed."""
 
 import contextlib
 import functools
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
 # numba's own hints count the typing context as an argument that callers pass.
@@ -28,6 +29,22 @@ def _digest(package: str) -> str:
     return digest.hexdigest()[:12]
 
 
+class _OptionalCache(FunctionCache):
+    """A damaged file or a full disk costs a compilation, and nothing more."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling raises errors of every kind
+            with contextlib.suppress(OSError):
+                self.flush()  # so that saving can start afresh
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(Exception):
+            super().save_overload(signature, compiled)
+
+
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile `function`. Constants that it reads must live in a file that has a `@kernel`."""
     # numba names the cache after the function, and watches only that function's own file.
@@ -36,5 +53,5 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     options |= {"nogil": True, "_nrt": False, "error_model": "numpy"}
     compiled = numba.njit(**options)(function)
     with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process
-        compiled.enable_caching()
+        compiled._cache = _OptionalCache(function)
     return compiled

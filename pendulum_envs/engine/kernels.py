@@ -1,8 +1,4 @@
-"""The loops that step and reset a batch, compiled once for every task.
-
-A batch is one float64 table of shape (blocks, rows, LANES): env `i` is lane `i % LANES` of block
-`i // LANES`. A task reaches these loops as the addresses of its programs, inside a `PLAN` record.
-"""
+"""The loops that step and reset a batch, compiled once for every task. See `layout.py` for its tables."""
 
 import math
 from typing import Any
@@ -12,38 +8,28 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from pendulum_envs.engine import noise
 from pendulum_envs.engine.jit import kernel, llvm_function
-
-LANES = 16  # more than one register, so that independent instructions overlap
-
-# The first rows of a block. After them come the action, the state, the observation and the noise.
-STREAM, STEP, TICK, RETURN, REWARD, HEIGHT, TERMINATED, TRUNCATED, PAUSED, UNUSED, ACTION = range(11)
-
-PLAN = np.dtype(
-    [
-        (f"{name}_{part}", np.int64)
-        for name in ("start", "begin", "substep", "score")
-        for part in ("code", "constants")
-    ]
-    + [
-        (name, np.int64)
-        for name in ("substeps", "repeat", "motors", "levels", "observation_row", "noise_row", "sensor_row")
-    ]
+from pendulum_envs.engine.layout import (
+    ACTION,
+    HEIGHT,
+    LANES,
+    MOST_SUBSTEPS,
+    PAUSED,
+    REWARD,
+    STEP,
+    STREAM,
+    SUBSTEPS,
+    TERMINATED,
+    TRUNCATED,
+    VARIANTS,
+    blocks_of,
+    envs_in,
+    run,
 )
+from pendulum_envs.engine.rig import delay_actions, keep_commands, measure, push_at_random
 
 BAD_ACTION, DIVERGED = -1, -2
-
-
-@llvm_function
-def _run(_typing: Any, code: Any, constants: Any, block: Any) -> Any:
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
-        pointer = ir.DoubleType().as_pointer()
-        function = builder.inttoptr(arguments[0], ir.FunctionType(ir.VoidType(), [pointer] * 2).as_pointer())
-        rows = context.make_array(signature.args[2])(context, builder, arguments[2]).data
-        builder.call(function, [builder.inttoptr(arguments[1], pointer), rows])
-        return context.get_dummy_value()
-
-    return types.void(code, constants, block), generate
 
 
 @llvm_function
@@ -75,53 +61,70 @@ def _export(_typing: Any, target: Any, first: Any, count: Any, row: Any) -> Any:
 
 
 @kernel
-def _scramble(counter: np.uint64) -> np.uint64:
-    """SplitMix64's output for one position of its sequence."""
-    bits = (counter + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
+def _ends_its_block(envs: np.ndarray, i: int) -> bool:
+    return i + 1 == len(envs) or envs[i + 1] // LANES != envs[i] // LANES
 
 
 @kernel
-def _draw_noise(block: np.ndarray, lane: int, first_row: int, step: float) -> None:
-    """Fill the last rows with standard normal numbers that depend on the env's stream and on `step` alone."""
-    counter = _scramble(np.uint64(block[STREAM, lane])) + (np.uint64(step) << np.uint64(16))
-    for row in range(first_row, len(block)):
-        bits = _scramble(counter + np.uint64(row - first_row))
-        radius = math.sqrt(-2 * math.log((float(bits >> np.uint64(32)) + 0.5) / 2.0**32))
-        block[row, lane] = radius * math.cos(2 * math.pi * float(bits & np.uint64(2**32 - 1)) / 2.0**32)
-
-
-@kernel
-def seed_envs(table: np.ndarray, envs: np.ndarray, seeds: np.ndarray) -> None:
+def prepare_constants(plans: np.ndarray, envs: np.ndarray) -> None:
+    """Work out what follows from these envs' constants."""
+    plan = plans[0]
     for i in range(len(envs)):
-        # 52 bits, so that a float64 counts on from it exactly
-        table[envs[i] // LANES, STREAM, envs[i] % LANES] = _scramble(seeds[i]) >> np.uint64(12)
+        if _ends_its_block(envs, i):
+            block, constants, rig = blocks_of(plan, envs[i] // LANES)
+            run(plan.prepare, block, constants, rig, 0.0)
+            for variant in range(VARIANTS):
+                most = 0.0
+                for lane in range(envs_in(plan, envs[i] // LANES)):
+                    most = max(most, constants[SUBSTEPS + variant, lane])
+                constants[MOST_SUBSTEPS, variant] = most
 
 
 @kernel
-def reset_envs(plans: np.ndarray, table: np.ndarray, envs: np.ndarray) -> None:
+def clear_envs(plans: np.ndarray, envs: np.ndarray, draws: np.ndarray) -> None:
+    """Go on to each env's next episode, and draw its noise and constants.
+
+    A row of `draws` is a constant's row, its lowest and highest value, and the step between its values.
+    """
     plan = plans[0]
     for env in envs:
-        block, lane = table[env // LANES], env % LANES
+        (block, constants, rig), lane = blocks_of(plan, env // LANES), env % LANES
         block[STREAM, lane] += 1
-        _draw_noise(block, lane, plan.noise_row, 0.0)
+        noise.fill_normal(block, lane, 0.0, noise.FOR_STATE, block[plan.noise_row :])
         for row in range(STEP, plan.observation_row):
             block[row, lane] = 0
-        for other in range(LANES):
-            block[PAUSED, other] = other != lane
-        _run(plan.start_code, plan.start_constants, block)
+        for row in range(len(rig)):
+            rig[row, lane] = 0
+        for i in range(len(draws)):
+            row, low, high, step = int(draws[i, 0]), draws[i, 1], draws[i, 2], draws[i, 3]
+            offset = (high - low + step) * noise.uniform(block[STREAM, lane], 0.0, noise.FOR_CONSTANTS + row)
+            constants[row, lane] = low + (step * math.floor(offset / step) if step else offset)
+    if len(draws):
+        prepare_constants(plans, envs)
 
 
 @kernel
-def refresh_envs(plans: np.ndarray, table: np.ndarray, envs: np.ndarray) -> None:
-    """Bring the observation and the height in line with a state that was written from outside."""
-    for env in envs:
-        block = table[env // LANES]
-        for lane in range(LANES):
-            block[PAUSED, lane] = 1
-        _run(plans[0].start_code, plans[0].start_constants, block)
+def show_envs(plans: np.ndarray, envs: np.ndarray, starting: bool) -> None:
+    """Bring the observation and the height in line with the state, which is first drawn if `starting`."""
+    plan = plans[0]
+    for i in range(len(envs)):
+        block, constants, rig = blocks_of(plan, envs[i] // LANES)
+        if i == 0 or _ends_its_block(envs, i - 1):
+            for lane in range(LANES):
+                block[PAUSED, lane] = 1
+        block[PAUSED, envs[i] % LANES] = not starting
+        if _ends_its_block(envs, i):
+            run(plan.start, block, constants, rig, 0.0)
+            measure(plan, block, constants, rig, envs_in(plan, envs[i] // LANES))
+
+
+@kernel
+def push_envs(plans: np.ndarray, envs: np.ndarray, pushes: np.ndarray) -> None:
+    """`pushes` has the rig's first rows for each block."""
+    for i in range(len(envs)):
+        if _ends_its_block(envs, i):
+            block, constants, _ = blocks_of(plans[0], envs[i] // LANES)
+            run(plans[0].push, block, constants, pushes[envs[i] // LANES], 0.0)
 
 
 @kernel
@@ -135,41 +138,59 @@ def actions_are_valid(plans: np.ndarray, actions: np.ndarray) -> bool:
 
 
 @kernel
-def load_actions(plan: Any, block: np.ndarray, actions: np.ndarray, first: int, count: int) -> None:
-    """Give a step's actions and sensor noise to a block's `count` envs, the first of which is `first`."""
+def level_of(action: int, motor: int, motors: int, levels: int) -> float:
+    """One motor's share in a discrete action, whose highest digit is the first motor's."""
+    for _ in range(motors - 1 - motor):
+        action = action // levels
+    return 2 * (action % levels) / (levels - 1) - 1
+
+
+@kernel
+def load_actions(plan: Any, index: int, actions: np.ndarray) -> None:
+    """Give a block its part of a step's actions, and its sensor noise."""
+    block, first, count = blocks_of(plan, index)[0], index * LANES, envs_in(plan, index)
     motors, levels = plan.motors, plan.levels
     if plan.sensor_row < len(block):
         for lane in range(count):
-            _draw_noise(block, lane, plan.sensor_row, block[STEP, lane] + 1)
-    if levels:
-        for lane in range(count):
-            rest = int(actions[first + lane])
-            for motor in range(motors - 1, -1, -1):
-                block[ACTION + motor, lane] = 2 * (rest % levels) / (levels - 1) - 1
-                rest //= levels
-    else:
-        for motor in range(motors):
+            noise.fill_normal(block, lane, block[STEP, lane] + 1, noise.FOR_STATE, block[plan.sensor_row :])
+    for motor in range(motors):
+        if levels:
+            for lane in range(count):
+                block[ACTION + motor, lane] = level_of(int(actions[first + lane]), motor, motors, levels)
+        else:
             for lane in range(count):
                 block[ACTION + motor, lane] = actions[np.uint64((first + lane) * motors + motor)]
 
 
 @kernel
-def advance_block(plan: Any, block: np.ndarray) -> None:
-    _run(plan.begin_code, plan.begin_constants, block)
+def advance_block(plan: Any, index: int) -> None:
+    """One call of `step`, once the actions are loaded."""
+    (block, constants, rig), count = blocks_of(plan, index), envs_in(plan, index)
+    run(plan.begin, block, constants, rig, 0.0)
+    if len(rig):
+        keep_commands(plan, block, rig, count)
     for _ in range(plan.repeat):
-        for _ in range(plan.substeps):
-            _run(plan.substep_code, plan.substep_constants, block)
-        _run(plan.score_code, plan.score_constants, block)
+        if len(rig):
+            delay_actions(plan, block, constants, rig, count)
+            push_at_random(plan, block, constants, rig, count)
+        for variant in range(VARIANTS):
+            for substep in range(int(constants[MOST_SUBSTEPS, variant])):
+                run(plan.substep[variant], block, constants, rig, substep)
+        run(plan.score, block, constants, rig, 0.0)
+    if len(rig):
+        measure(plan, block, constants, rig, count)
 
 
 @kernel
-def step_one(plans: np.ndarray, table: np.ndarray, action: np.ndarray, observation: np.ndarray) -> Any:
+def step_one(plans: np.ndarray, action: np.ndarray, observation: np.ndarray) -> Any:
     """Step a batch of one. Returns the step count or an error code, then the outcome as scalars."""
     if not actions_are_valid(plans, action):
         return BAD_ACTION, 0.0, 0.0, False, False
-    plan, block = plans[0], table[0]
-    load_actions(plan, block, action, 0, 1)
-    advance_block(plan, block)
+    plan = plans[0]
+    index = plan.n_envs - 1  # a literal 0 would make numba compile all that follows a second time
+    load_actions(plan, index, action)
+    advance_block(plan, index)
+    block = blocks_of(plan, index)[0]
     for i in range(len(observation)):
         observation[i] = block[plan.observation_row + i, 0]
     step = int(block[STEP, 0]) if math.isfinite(block[HEIGHT, 0]) else DIVERGED
@@ -179,7 +200,6 @@ def step_one(plans: np.ndarray, table: np.ndarray, action: np.ndarray, observati
 @kernel
 def step_blocks(
     plans: np.ndarray,
-    table: np.ndarray,
     actions: np.ndarray,
     observations: np.ndarray,
     rewards: np.ndarray,
@@ -193,19 +213,12 @@ def step_blocks(
     """Step a range of blocks and fill in their outcome. Returns how many episodes ended, or DIVERGED."""
     plan, ended, finite = plans[0], 0, True
     first_row, size = plan.observation_row, observations.shape[1]
-    load_actions(
-        plan, table[first_block], actions, first_block * LANES, min(LANES, len(rewards) - first_block * LANES)
-    )
+    load_actions(plan, first_block, actions)
     for index in range(first_block, last_block):
-        block, first = table[index], index * LANES
-        count = min(LANES, len(rewards) - first)
-        advance_block(plan, block)
-        if (
-            index + 1 < last_block
-        ):  # a block ahead: a vector load stalls on scalar stores that are still under way
-            load_actions(
-                plan, table[index + 1], actions, first + LANES, min(LANES, len(rewards) - first - LANES)
-            )
+        advance_block(plan, index)
+        if index + 1 < last_block:
+            load_actions(plan, index + 1, actions)  # early: a vector load stalls on scalar stores under way
+        block, first, count = blocks_of(plan, index)[0], index * LANES, envs_in(plan, index)
         _export(rewards, first, count, block[REWARD])
         _export(heights, first, count, block[HEIGHT])
         _export(steps, first, count, block[STEP])

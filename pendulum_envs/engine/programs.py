@@ -1,109 +1,187 @@
-"""What a task's start, dynamics and score do to the rows of a block."""
+"""What a task's start, dynamics, score and readings do to the rows of a block."""
 
 import functools
-import math
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
 
 import numpy as np
 
-from pendulum_envs.engine.kernels import (
+from pendulum_envs.engine import layout
+from pendulum_envs.engine.layout import (
     ACTION,
     HEIGHT,
-    LANES,
     PAUSED,
-    PLAN,
     RETURN,
     REWARD,
     STEP,
     TERMINATED,
     TICK,
     TRUNCATED,
-    UNUSED,
 )
-from pendulum_envs.engine.tracing import Program, Tape
+from pendulum_envs.engine.machine_code import address_of
+from pendulum_envs.engine.traced_task import TracedTask, cells, fingerprint, is_built_in, live_constants
+from pendulum_envs.engine.tracing import BLOCK, CONSTANTS, EXTRA, Cell, Symbol
 from pendulum_envs.physics.arithmetic import Vector, clip, where
 from pendulum_envs.tasks.base import Task
+from pendulum_envs.tasks.building import argument_names
+from pendulum_envs.tasks.observations import measured
+
+Stores = dict[Cell, Any]
+Compiled = TypeVar("Compiled")
 
 
-class CompiledTask:
-    """A task's programs. Paused lanes keep their state, so one lane can end or restart alone."""
-
-    def __init__(self, task: Task, max_steps: float) -> None:
-        self.task, self._max_steps = task, max_steps
-        # With action repeat, a limit on steps no longer fixes the episode's duration.
-        self._max_ticks = task.duration if task.action_repeat > 1 else math.inf
-        self.action_rows = range(ACTION, ACTION + task.n_motors)
-        self.state_rows = _following(self.action_rows, task.state_size)
-        self.observation_rows = _following(self.state_rows, len(task.observed()))
-        self.noise_rows = _following(self.observation_rows, task.n_start_noises)
-        self.sensor_rows = _following(self.noise_rows, task.sensors)
-        self._programs = [
-            Program(body, LANES) for body in (self._start, self._begin, self._substep, self._score)
-        ]
-        addresses = [address for program in self._programs for address in program.addresses]
-        counts = task.substeps, task.action_repeat, task.n_motors, task.discrete_actions or 0
-        self.plan = np.array(
-            [
-                (
-                    *addresses,
-                    *counts,
-                    self.observation_rows.start,
-                    self.noise_rows.start,
-                    self.sensor_rows.start,
-                )
-            ],
-            PLAN,
-        )
-
-    def _start(self, block: Tape) -> None:
-        self._show(block, self._move(block, self.task.start(_read(block, self.noise_rows))))
-
-    def _begin(self, block: Tape) -> None:
-        actions = _read(block, self.action_rows)
-        _write(block, self.action_rows, [clip(action, 1.0) for action in actions])
-        block[REWARD], block[PAUSED] = 0.0, block[UNUSED]
-        block[STEP] += 1.0
-
-    def _substep(self, block: Tape) -> None:
-        self._move(block, self.task.substep(_read(block, self.state_rows), _read(block, self.action_rows)))
-
-    def _score(self, block: Tape) -> None:
-        state, paused = _read(block, self.state_rows), block[PAUSED]
-        reward = where(paused, 0.0, self.task.reward(state))
-        terminated = self.task.terminated(state)
-        tick = block[TICK] + 1.0 - paused
-        out_of_time = tick > self._max_ticks - 0.5
-        self._show(block, state)
-        block[REWARD] += reward
-        block[RETURN] += reward
-        block[TICK], block[TERMINATED] = tick, terminated
-        block[TRUNCATED] = out_of_time | (block[STEP] > self._max_steps - 0.5)
-        block[PAUSED] = paused | out_of_time | terminated
-
-    def _move(self, block: Tape, proposed: Vector) -> Vector:
-        paused = block[PAUSED]
-        state = [where(paused, block[row], new) for row, new in zip(self.state_rows, proposed, strict=True)]
-        _write(block, self.state_rows, state)
-        return state
-
-    def _show(self, block: Tape, state: Vector) -> None:
-        # Zero times the state is NaN once any of it is not finite, so the kernels watch the height alone.
-        height = self.task.height(state) + 0.0 * sum(state)
-        _write(block, self.observation_rows, self.task.observe(state, _read(block, self.sensor_rows)))
-        block[HEIGHT] = height
-
-
-compile_task = functools.lru_cache(maxsize=256)(CompiledTask)
-
-
-def _following(rows: range, count: int) -> range:
+def following(rows: range, count: int) -> range:
     return range(rows.stop, rows.stop + count)
 
 
-def _read(block: Tape, rows: range) -> list[Any]:
-    return [block[row] for row in rows]
+def without(task: Task, names: tuple[str, ...]) -> Task:
+    """With these constants plainly 0, so that tracing leaves their terms out."""
+    return task.with_values(**dict.fromkeys(names, 0.0))
 
 
-def _write(block: Tape, rows: range, values: Vector) -> None:
-    for row, value in zip(rows, values, strict=True):
-        block[row] = value
+def are_zero(task: Task, names: tuple[str, ...]) -> Any:
+    values = (getattr(task, name) for name in names)
+    return (
+        sum(abs(number) for value in values for number in (value if isinstance(value, tuple) else [value]))
+        == 0
+    )
+
+
+class EnvPrograms:
+    """A task as machine code. Paused lanes keep their state, so one lane can end or restart alone."""
+
+    def __init__(self, task: Task) -> None:
+        self.traced = TracedTask(task, live_constants(task), layout.OWN_CONSTANTS)
+        self._task, self._graph = self.traced.task, self.traced.graph
+        self.frames = task.frame_stack if task.observation == "pixels" else 1
+        self._frame_size, n_measured = len(task.observed()), len(task.observed()) - len(task.told())
+        self.action_rows = range(ACTION, ACTION + task.n_motors)
+        self.state_rows = following(self.action_rows, task.state_size)
+        self.observation_rows = following(self.state_rows, self.frames * self._frame_size)
+        self.noise_rows = following(self.observation_rows, task.n_start_noises)
+        self.sensor_rows = following(self.noise_rows, task.sensors)
+        self._rig_noise_rows = range(layout.OBSERVATION_NOISE, layout.OBSERVATION_NOISE + n_measured)
+        self.in_force_rows = dict(self.traced.rows)  # None in `traced.rows` shows as its automatic value here
+
+        plan = self.plan = np.zeros(1, layout.PLAN)
+        for name in ("start", "begin", "score", "measure", "push"):
+            plan[name] = address_of(self.traced.program(getattr(self, f"_{name}")()))
+        for variant, zeros in enumerate((*task.often_zero, ())):
+            plan["substep"][0, variant] = address_of(self.traced.program(self._substep(variant, zeros)))
+        plan["prepare"] = address_of(self.traced.preparation(self._own_constants()))
+        plan["motors"], plan["levels"] = task.n_motors, task.discrete_actions or 0
+        plan["repeat"], plan["links"] = task.action_repeat, len(task.resting_pose.angles)
+        plan["observation_row"], plan["noise_row"] = self.observation_rows.start, self.noise_rows.start
+        plan["sensor_row"], plan["command_row"] = self.sensor_rows.start, self._rig_noise_rows.stop
+
+    def _row(self, row: int) -> Symbol:
+        return self._graph.read(BLOCK, row)
+
+    def _rows(self, rows: range) -> list[Symbol]:
+        return self._graph.read_all(BLOCK, rows)
+
+    def _start(self) -> Stores:
+        state = self._unless(self._row(PAUSED), self._task.start(self._rows(self.noise_rows)))
+        stores = cells(BLOCK, self.state_rows, state) | self._show(state)
+        for row in self.observation_rows[: -self._frame_size]:  # an episode's first frame fills the stack
+            newest = (
+                self.observation_rows.stop - 1 - (self.observation_rows.stop - 1 - row) % self._frame_size
+            )
+            stores[BLOCK, row] = where(self._row(STEP) == 0, stores[BLOCK, newest], self._row(row))
+        return stores
+
+    def _begin(self) -> Stores:
+        stores = cells(
+            BLOCK, self.action_rows, [clip(action, 1.0) for action in self._rows(self.action_rows)]
+        )
+        older, newer = self.observation_rows[: -self._frame_size], self.observation_rows[self._frame_size :]
+        stores |= cells(BLOCK, older, self._rows(newer))
+        return stores | cells(BLOCK, (REWARD, PAUSED, STEP), (0.0, 0.0, self._row(STEP) + 1.0))
+
+    def _substep(self, variant: int, zeros: tuple[str, ...]) -> Stores:
+        done = self._graph.count() >= self._graph.read(CONSTANTS, layout.SUBSTEPS + variant)
+        moved = without(self._task, zeros).substep(self._rows(self.state_rows), self._rows(self.action_rows))
+        return cells(BLOCK, self.state_rows, self._unless(self._row(PAUSED) | done, moved))
+
+    def _score(self) -> Stores:
+        paused, task = self._row(PAUSED), self._task
+        reward = where(
+            paused, 0.0, task.reward_for(self._rows(self.state_rows), self._rows(self.action_rows))
+        )
+        terminated = self._graph.symbol(task.terminated(self._rows(self.state_rows))) != 0
+        tick = self._row(TICK) + 1.0 - paused
+        out_of_time = tick >= self._graph.read(CONSTANTS, layout.MAX_TICKS)
+        outcome = {
+            REWARD: self._row(REWARD) + reward,
+            RETURN: self._row(RETURN) + reward,
+            TICK: tick,
+            TERMINATED: terminated,
+            TRUNCATED: out_of_time | (self._row(STEP) >= self._graph.read(CONSTANTS, layout.MAX_STEPS)),
+            PAUSED: paused | out_of_time | terminated,
+        }
+        return cells(BLOCK, outcome, list(outcome.values())) | self._show(self._rows(self.state_rows))
+
+    def _measure(self) -> Stores:
+        task, rows = self._task, self.observation_rows[: len(self._rig_noise_rows)]
+        if task.observation == "pixels":
+            return {}
+        rule, draws = task.rules()["encoder_step"], self._graph.read_all(EXTRA, self._rig_noise_rows)
+        channels = (channel for channel, _ in task.observe(self._rows(self.state_rows), [0.0] * task.sensors))
+        readings = zip(channels, self._rows(rows), strict=True)
+        spreads, steps = rule.numbers(task.observation_noise), rule.numbers(task.encoder_step)
+        return cells(BLOCK, rows, list(map(measured, readings, spreads, draws, steps)))
+
+    def _push(self) -> Stores:
+        link, spin = self._graph.read_all(EXTRA, (layout.PUSH_LINK, layout.PUSH_SPIN))
+        pushed = self._task.pushed(self._rows(self.state_rows), link, spin)
+        return cells(BLOCK, self.state_rows, self._unless(spin == 0, pushed))
+
+    def _own_constants(self) -> Stores:
+        """Those that the kernels read, and the automatic ones for users to read."""
+        task, left = self._task, self._task.substeps
+        own = {layout.DELAY: task.action_delay, layout.PUSH_SIZE: task.pushes}
+        own[layout.PUSH_CHANCE] = task.dt / task.push_interval
+        for variant, zeros in enumerate((*task.often_zero, ())):  # each lane takes the first that fits it
+            own[layout.SUBSTEPS + variant] = where(are_zero(task, zeros), left, 0.0)
+            left = where(are_zero(task, zeros), 0.0, left)
+        for name, rule in self.traced.rules.items():
+            if rule.automatic:
+                self.in_force_rows[name] = self.traced.add_rows(rule.size or 1)
+                own |= zip(self.in_force_rows[name], rule.numbers(getattr(task, name)), strict=True)
+        return cells(CONSTANTS, own, list(own.values()))
+
+    def _unless(self, kept: Symbol, proposed: Vector) -> Vector:
+        return [where(kept, old, new) for old, new in zip(self._rows(self.state_rows), proposed, strict=True)]
+
+    def _show(self, state: Vector) -> Stores:
+        readings = self._task.observe(list(state), self._rows(self.sensor_rows)) + self._task.told()
+        # Zero times the state is NaN once any of it is not finite, so the kernels watch the height alone.
+        height = self._task.height(list(state)) + 0.0 * sum(state)
+        newest = self.observation_rows[-self._frame_size :]
+        return cells(BLOCK, newest, [value for _, value in readings]) | {(BLOCK, HEIGHT): height}
+
+
+class _Request:
+    """Equal for tasks that can share their programs: ours whatever their constants; a user's if alike."""
+
+    def __init__(self, task: Task, *extra: Hashable) -> None:
+        constants = task.constants() if is_built_in(task) else {}
+        settings = [getattr(task, name) for name in argument_names(task) if name not in constants]
+        behaviour = None if is_built_in(task) else fingerprint(task)  # it may read globals that have changed
+        self.task, self.extra, self._key = task, extra, (type(task), repr(settings), behaviour, extra)
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Request) and self._key == other._key
+
+
+@functools.lru_cache(maxsize=256)
+def _build(kind: Callable[..., Any], request: _Request) -> Any:
+    return kind(request.task, *request.extra)
+
+
+def compiled(kind: Callable[..., Compiled], task: Task, *extra: Hashable) -> Compiled:
+    """`kind(task, *extra)`, or an earlier one that serves as well."""
+    return _build(kind, _Request(task, *extra))

@@ -1,91 +1,274 @@
 """A batch of one task. It checks all that reaches the kernels, which check no bounds."""
 
+import dataclasses
 import functools
 import math
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from pendulum_envs.checks import check_count
-from pendulum_envs.engine import kernels
-from pendulum_envs.engine.kernels import LANES
-from pendulum_envs.engine.programs import compile_task
-from pendulum_envs.engine.threads import CORES, run_in_parts
+from pendulum_envs.checks import check_count, check_number
+from pendulum_envs.engine import kernels, layout, noise
+from pendulum_envs.engine.constants import Constants, Ranges, checked_ranges
+from pendulum_envs.engine.layout import LANES, new_table
+from pendulum_envs.engine.programs import EnvPrograms, compiled
+from pendulum_envs.engine.threads import run_in_parts, threads_for
 from pendulum_envs.tasks.base import Task
+from pendulum_envs.tasks.building import changed_from_default, check_takes_effect, plain
 
 MAX_ENVS = 2**24
-_WORK_PER_THREAD = 40_000  # state values times substeps; less is done before a thread has woken
+_MEASURING = ("observation_noise", "encoder_step")
+_RIG_OPTIONS = ("action_delay", "pushes", *_MEASURING)
 
 Outcome = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
-class Simulator:
-    """`n_envs` copies of a task, each with its own random stream. It never resets them by itself."""
+def _shape(task: Task) -> Any:
+    """What the spaces and the tables depend on."""
+    observed = [(channel.name, channel.bound) for channel in task.observed()]
+    frames = task.frame_shape if task.observation == "pixels" else None
+    return task.state_size, task.n_motors, task.discrete_actions, observed, frames
 
-    def __init__(self, task: Task, n_envs: int, max_steps: int | None = None) -> None:
+
+class Simulator:
+    """`n_envs` copies of a task, each with its own constants and random stream. It resets none by itself.
+
+    `envs` is always an array of their numbers.
+    """
+
+    def __init__(self, task: Task, n_envs: int, randomize: Any = None) -> None:
         check_count("num_envs", n_envs, high=MAX_ENVS)
-        if max_steps is not None:
-            check_count("max_episode_steps", max_steps)
-        self.task, self.n_envs, self.max_steps = task, n_envs, max_steps
-        self.compiled = compile_task(task, max_steps or math.inf)
-        self.plan = self.compiled.plan
-        self.table = _aligned_zeros((-(-n_envs // LANES), self.compiled.sensor_rows.stop, LANES))
-        self.table[-1, kernels.UNUSED, (n_envs - 1) % LANES + 1 :] = 1
-        self.everyone = np.arange(n_envs)
+        self.n_envs, self.everyone = n_envs, np.arange(n_envs)
         self.action_shape = () if task.discrete_actions else (task.n_motors,)
-        self.observation_size = len(self.compiled.observation_rows)
         self._batch_action_shape = (n_envs, *self.action_shape)
         self._action_kinds = "iub" if task.discrete_actions else "fiu"
-        work = n_envs * task.state_size * task.substeps * task.action_repeat
-        self._threads = max(1, min(CORES, work // _WORK_PER_THREAD, len(self.table)))
-        kernels.seed_envs(self.table, self.everyone, self.everyone.astype(np.uint64) + secrets.randbits(63))
+        self._one_action = np.zeros(math.prod(self.action_shape))
+        self.limits = [math.inf, math.inf]
+        self.ranges: Ranges = {}
+        self.rules, self._drawn_by_task = task.constants(), task.drawn()
+        self._programs = compiled(EnvPrograms, task)
+        self._constants = Constants(self._programs, task, n_envs)
+        self._table = new_table(-(-n_envs // LANES), self._programs.sensor_rows.stop)
+        self._rig = new_table(len(self._table), 0)
+        self._observation_size = len(self._programs.observation_rows)
+        self.randomize(randomize)
+        self.seed(self.everyone, self.everyone.astype(np.uint64) + secrets.randbits(63))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # The plan holds addresses, which mean nothing to another process.
-        return Simulator, (self.task, self.n_envs, self.max_steps), {"table": self.table}
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_programs": None, "plan": None}  # addresses mean nothing to another process
 
-    def reset(self, envs: np.ndarray, seeds: Sequence[int | None] = (), state: Any = None) -> None:
-        """Start an episode in each of `envs`, from its seed where it has one, and from `state` if given."""
-        states = None if state is None else self.checked_states(state, len(envs))
-        seeded = [i for i, seed in enumerate(seeds) if seed is not None]
-        for i in seeded:
-            check_count("seed", seeds[i], low=0, high=2**64 - 1)
-        if seeded:
-            kernels.seed_envs(self.table, envs[seeded], np.array([seeds[i] for i in seeded], np.uint64))
-        kernels.reset_envs(self.plan, self.table, envs)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._programs = compiled(EnvPrograms, self._constants.task)
+        self._table, self._rig = self._table.copy(), self._rig.copy()  # they may have come read-only
+        self._constants.table = self._constants.table.copy()
+        self._link()
+
+    # Constants and settings.
+
+    @property
+    def task(self) -> Task:
+        """As it was given, or last assigned for all envs at once."""
+        return self._constants.task
+
+    def task_of(self, env: int) -> Task:
+        return self._constants.task_of(env)
+
+    def constant(self, name: str, envs: np.ndarray) -> np.ndarray:
+        """The values in force, a row for each env."""
+        return self._constants.in_force(name, envs)
+
+    def assign(self, name: str, value: Any) -> None:
+        """One value of a constant or a setting, for all envs."""
+        task = dataclasses.replace(self.task, **{name: plain(value)})
+        if _shape(task) != _shape(self.task):
+            raise AttributeError(f"{name}={value!r} would change the env's spaces; make a new env with it")
+        self.check_takes_effect(task, changed_from_default(task, [name]))
+        if name in self._drawn_by_task:  # for this episode only, so the task must go on saying so
+            self._constants.share(task, name)
+            self._constants.task = task.with_values(**{name: None})
+        elif name in self._constants.rules:
+            self._constants.share(task, name)
+        else:
+            self._recompile(task)
+        self._constants_changed(self.everyone)
+
+    def assign_each(self, name: str, envs: np.ndarray, numbers: np.ndarray) -> None:
+        """A row of a constant's values for each env; NaN makes it automatic."""
+        self._constants.check(name, envs, numbers)
+        if (numbers != self.constant(name, envs)).any():
+            self.check_takes_effect(self.task, [name])
+        self._constants.write(name, envs, numbers)
+        self._constants_changed(envs)
+
+    def randomize(self, ranges: Any) -> None:
+        """Draw these constants at each reset from now on."""
+        ranges = checked_ranges(self.task, ranges)
+        self.check_takes_effect(self.task, list(ranges), ranges)
+        drawn = self._drawn_by_task | ranges
+        for name in drawn:
+            self._constants.check_can_vary(name)
+        for name in drawn:
+            self._constants.vary(name)
+        self.ranges, self._draws = ranges, self._constants.draws(drawn)
+        self._constants_changed(self.everyone)
+
+    def limit(self, ticks: float, steps: float) -> None:
+        """Truncate after this many steps of the physics, or calls of `step`."""
+        self.limits = [ticks, steps]
+        self._link()
+
+    def check_takes_effect(self, task: Task, names: list[str], ranges: Ranges | None = None) -> None:
+        """An option counts as on if it is on in any env, or may be drawn so."""
+        if set(names) & set(task.idle()):
+            ranges = self.ranges if ranges is None else ranges
+            varied = {name: self._largest(name) for name in self._constants.varied - {*names}}
+            check_takes_effect(
+                task.with_values(**varied | {name: ends[1] for name, ends in ranges.items()}), names
+            )
+
+    def _largest(self, name: str) -> Any:
+        """Of a constant, in any env now or in any draw."""
+        rule = self.rules[name]
+        shared = name not in self._constants.varied
+        numbers = self.constant(name, self.everyone[:1] if shared else self.everyone).max(axis=0)
+        if name in self.ranges:
+            numbers = np.maximum(numbers, rule.numbers(self.ranges[name][1]))
+        return rule.value(numbers.tolist())
+
+    def _recompile(self, task: Task) -> None:
+        programs, old = compiled(EnvPrograms, task), self._programs
+        constants = Constants(programs, task, self.n_envs)
+        for name in self._constants.varied:
+            constants.check_can_vary(name)
+            constants.write(name, self.everyone, self._constants.given(name, self.everyone))
+        table = new_table(len(self._table), programs.sensor_rows.stop)
+        table[:, : old.noise_rows.start] = self._table[:, : old.noise_rows.start]
+        table[:, programs.sensor_rows.start :] = self._table[:, old.sensor_rows.start :]
+        self._draws = constants.draws(self._drawn_by_task | self.ranges)
+        self._programs, self._constants, self._table, self.rules = (
+            programs,
+            constants,
+            table,
+            task.constants(),
+        )
+
+    def _constants_changed(self, envs: np.ndarray) -> None:
+        self._link()
+        kernels.prepare_constants(self.plan, envs if len(self._constants.table) > 1 else envs[:1])
+        kernels.show_envs(self.plan, envs, False)
+        substeps = self._constants.table[0, layout.MOST_SUBSTEPS].max()
+        work = self.n_envs * self.task.state_size * substeps * self.task.action_repeat
+        self._threads = threads_for(work, len(self._table))
+
+    def _link(self) -> None:
+        """Point the plan at the tables, with as much of a rig as the constants call for."""
+        plan, constants = self._programs.plan.copy(), self._constants.table
+        largest = {name: np.max(self._largest(name)) for name in _RIG_OPTIONS}
+        if any(largest.values()):
+            self._lengthen_queue(int(plan["command_row"][0]), int(largest["action_delay"]) + 1)
+        if not any(largest[name] for name in _MEASURING):
+            plan["measure"] = 0
+        constants[:, layout.MAX_TICKS], constants[:, layout.MAX_STEPS] = self.limits
+        for name, table in zip(layout.TABLES, (self._table, constants, self._rig), strict=True):
+            plan[name], plan[f"{name}_rows"] = table.ctypes.data, table.shape[1]
+            plan[f"{name}_stride"] = table[0].nbytes if len(table) > 1 else 0
+        plan["n_envs"] = self.n_envs
+        self.plan = plan
+
+    def _lengthen_queue(self, command_row: int, places: int) -> None:
+        """New places hold the latest command, as they would had they always been there."""
+        old, motors = self._rig, self.task.n_motors
+        rows = command_row + (1 + places) * motors
+        if rows > old.shape[1]:
+            latest = old[:, -motors:] if old.size else self._table[:, layout.ACTION : layout.ACTION + motors]
+            self._rig = new_table(len(old), rows)
+            self._rig[:, command_row:] = np.tile(latest, (1, 1 + places, 1))
+            self._rig[:, : old.shape[1]] = old
+
+    # Episodes.
+
+    def seed(self, envs: np.ndarray, seeds: np.ndarray) -> None:
+        streams = np.empty(len(envs))
+        noise.streams_of(seeds, streams)
+        self.set_streams(envs, streams)
+
+    def reset(
+        self, envs: np.ndarray, states: Any = None, constants: Mapping[str, np.ndarray] | None = None
+    ) -> None:
+        """Start an episode in each of `envs`. Any states and constants have been checked."""
+        kernels.clear_envs(self.plan, envs, self._draws)
+        for name, numbers in (constants or {}).items():
+            newly_varied = name not in self._constants.varied
+            self._constants.write(name, envs, numbers)
+            if newly_varied:
+                self._link()
+            kernels.prepare_constants(self.plan, envs)
+        kernels.show_envs(self.plan, envs, True)
         if states is not None:
             self.set_states(envs, states)
 
+    def checked_constant(self, name: str, envs: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        self._constants.check(name, envs, numbers)
+        return numbers
+
+    def step_one(self, action: Any) -> tuple[np.ndarray, int, float, float, bool, bool]:
+        """For a batch of one: the observation, step, reward, height, terminated and truncated."""
+        self._one_action[...] = self._checked_actions(action, self.action_shape)
+        observation = np.empty(self._observation_size, np.float32)
+        step, reward, height, terminated, truncated = kernels.step_one(
+            self.plan, self._one_action, observation
+        )
+        if step < 0:
+            raise self._failure(step, action)
+        return observation, step, reward, height, terminated, truncated
+
     def step(self, actions: Any) -> tuple[Outcome, int]:
         """Fresh (observations, rewards, terminated, truncated, heights, steps), and how many envs ended."""
-        flat = self.flat_actions(actions, self._batch_action_shape)
+        flat = self._checked_actions(actions, self._batch_action_shape).astype(np.float64).ravel()
         if not kernels.actions_are_valid(self.plan, flat):
-            raise self.failure(kernels.BAD_ACTION, actions)
+            raise self._failure(kernels.BAD_ACTION, actions)
         n, empty = self.n_envs, np.empty
-        observations = empty((n, self.observation_size), np.float32)
+        observations = empty((n, self._observation_size), np.float32)
         outcome = observations, empty(n), empty(n, np.bool_), empty(n, np.bool_), empty(n), empty(n, np.int64)
         if self._threads == 1:
-            ended = kernels.step_blocks(self.plan, self.table, flat, *outcome, 0, len(self.table))
+            ended = kernels.step_blocks(self.plan, flat, *outcome, 0, len(self._table))
         else:
-            work = functools.partial(kernels.step_blocks, self.plan, self.table, flat, *outcome)
-            counts = run_in_parts(work, len(self.table), self._threads)
+            work = functools.partial(kernels.step_blocks, self.plan, flat, *outcome)
+            counts = run_in_parts(work, len(self._table), self._threads)
             ended = kernels.DIVERGED if kernels.DIVERGED in counts else sum(counts)
         if ended < 0:
-            raise self.failure(ended, actions)
+            raise self._failure(ended, actions)
         return outcome, ended
 
-    def flat_actions(self, actions: Any, shape: tuple[int, ...]) -> np.ndarray:
+    def push(self, envs: np.ndarray, spins: Any, link: Any) -> None:
+        check_takes_effect(self.task, ["pushes"])
+        links = int(self.plan["links"][0])
+        check_count("link", link, -links, links - 1)
+        if np.shape(spins) not in ((), (len(envs),)):
+            raise ValueError(f"spin must be one number, or one for each env; got shape {np.shape(spins)}")
+        for spin in [spins] if np.ndim(spins) == 0 else (np.min(spins), np.max(spins)):
+            check_number("spin", spin, -1e3, 1e3)
+        pushes = new_table(len(self._table), layout.OBSERVATION_NOISE)
+        pushes[:, layout.PUSH_LINK], pushes[envs // LANES, layout.PUSH_SPIN, envs % LANES] = (
+            link % links,
+            spins,
+        )
+        kernels.push_envs(self.plan, envs, pushes)
+        kernels.show_envs(self.plan, envs, False)
+
+    def _checked_actions(self, actions: Any, shape: tuple[int, ...]) -> np.ndarray:
         array = np.asarray(actions)
         if array.dtype.kind not in self._action_kinds:
             wanted = "an integer" if self.task.discrete_actions else "real numbers"
             raise TypeError(f"an action must be {wanted}, got {actions!r}")
         if array.shape != shape:
             raise ValueError(f"the action must have shape {shape}, got shape {array.shape}")
-        return array.astype(np.float64).ravel()
+        return array
 
-    def failure(self, code: int, actions: Any) -> Exception:
+    def _failure(self, code: int, actions: Any) -> Exception:
         """The error that a kernel's code stands for."""
         if code == kernels.DIVERGED:
             return FloatingPointError(
@@ -95,27 +278,53 @@ class Simulator:
             return ValueError(f"the action must be in Discrete({levels**self.task.n_motors}), got {actions}")
         return ValueError(f"the action must be finite, got {actions}")
 
-    def read(self, envs: np.ndarray, rows: int | range) -> np.ndarray:
-        """A copy of one row, or of several, for each of `envs`."""
-        which = slice(rows.start, rows.stop) if isinstance(rows, range) else rows
-        return self.table[envs // LANES, which, envs % LANES]
+    # Copies of what each of `envs` has now.
 
-    def write(self, envs: np.ndarray, rows: range, values: np.ndarray) -> None:
-        self.table[envs // LANES, rows.start : rows.stop, envs % LANES] = values
+    def _cells(self, envs: np.ndarray, rows: int | range) -> tuple[Any, ...]:
+        return envs // LANES, slice(rows.start, rows.stop) if isinstance(rows, range) else rows, envs % LANES
 
     def observations(self, envs: np.ndarray) -> np.ndarray:
-        return self.read(envs, self.compiled.observation_rows).astype(np.float32, order="C")
+        return self._table[self._cells(envs, self._programs.observation_rows)].astype(np.float32, order="C")
 
     def states(self, envs: np.ndarray) -> np.ndarray:
-        return self.read(envs, self.compiled.state_rows)
+        return self._table[self._cells(envs, self._programs.state_rows)]
 
-    def set_states(self, envs: np.ndarray, state: Any) -> None:
-        """Give `envs` one state for all, or one each."""
-        self.write(envs, self.compiled.state_rows, self.checked_states(state, len(envs)))
-        kernels.refresh_envs(self.plan, self.table, envs)
+    def actions(self, envs: np.ndarray) -> np.ndarray:
+        """As they last reached the motors."""
+        return self._table[self._cells(envs, self._programs.action_rows)]
+
+    def heights(self, envs: np.ndarray) -> np.ndarray:
+        return self._table[self._cells(envs, layout.HEIGHT)]
+
+    def returns(self, envs: np.ndarray) -> np.ndarray:
+        return self._table[self._cells(envs, layout.RETURN)]
+
+    def steps(self, envs: np.ndarray) -> np.ndarray:
+        """Calls of `step` in this episode."""
+        return self._table[self._cells(envs, layout.STEP)].astype(np.int64)
+
+    def ticks(self, envs: np.ndarray) -> np.ndarray:
+        """Steps of the physics in this episode."""
+        return self._table[self._cells(envs, layout.TICK)].astype(np.int64)
+
+    def streams(self, envs: np.ndarray) -> np.ndarray:
+        """All of an env's randomness follows from this whole number, which counts up at each reset."""
+        return self._table[self._cells(envs, layout.STREAM)]
+
+    def set_streams(self, envs: np.ndarray, streams: Any) -> None:
+        self._table[self._cells(envs, layout.STREAM)] = streams
+
+    def set_steps(self, envs: np.ndarray, steps: np.ndarray) -> None:
+        self._table[self._cells(envs, layout.STEP)] = steps
+        self._table[self._cells(envs, layout.TICK)] = steps * self.task.action_repeat
+
+    def set_states(self, envs: np.ndarray, states: np.ndarray) -> None:
+        """One checked state for all, or one each."""
+        self._table[self._cells(envs, self._programs.state_rows)] = states
+        kernels.show_envs(self.plan, envs, False)
 
     def checked_states(self, state: Any, count: int) -> np.ndarray:
-        states, size = np.asarray(state), self.task.state_size
+        states, size = np.asarray(state), len(self._programs.state_rows)
         if states.dtype.kind not in "fiu":
             raise TypeError(f"state must be real numbers, got {state!r}")
         if states.shape not in ((size,), (count, size)):
@@ -123,11 +332,3 @@ class Simulator:
         if not (np.abs(states) < 1e9).all():
             raise ValueError(f"state must be finite and below 1e9 in size, got {state}")
         return states
-
-
-def _aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
-    """Rows that start on a cache line load in half the time."""
-    size = math.prod(shape)
-    padded = np.zeros(size + 8)
-    offset = -padded.ctypes.data % 64 // 8
-    return padded[offset : offset + size].reshape(shape)

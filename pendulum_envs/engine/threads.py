@@ -9,6 +9,11 @@ from itertools import pairwise
 from numba import config
 
 CORES: int = config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+_WORK_PER_THREAD = 40_000  # state values times substeps; less is done before a thread has woken
+
+
+def threads_for(work: float, blocks: int) -> int:
+    return max(1, min(CORES, int(work // _WORK_PER_THREAD), blocks))
 
 
 @functools.cache

@@ -1,1 +1,1 @@
-"""Equations of motion, as plain arithmetic. They run on floats and arrays, and the engine compiles them."""
+"""Equations of motion, as plain arithmetic. They know nothing of rewards, of Gymnasium or of the engine."""

@@ -1,65 +1,88 @@
-"""The functions, beyond + - * / abs < > and |, that physics and tasks may use."""
+"""The functions that physics and tasks may use beside Python's operators.
+
+They are NumPy's, or are made of NumPy's, so they take floats, arrays, and whatever else joins NumPy's
+dispatch, as the engine's symbols do.
+"""
 
 import math
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy import arctan2, ceil, cos, exp, floor, log, maximum, minimum, sign, sin, sqrt, tan, tanh
 
-from pendulum_envs.engine.tracing import Lanes
+__all__ = [
+    "Value",
+    "Vector",
+    "arctan2",
+    "ceil",
+    "clip",
+    "cos",
+    "exp",
+    "floor",
+    "given",
+    "is_zero",
+    "log",
+    "maximum",
+    "minimum",
+    "nearest_integer",
+    "sign",
+    "sin",
+    "sin_cos",
+    "solve_symmetric",
+    "sqrt",
+    "tan",
+    "tanh",
+    "uniform",
+    "where",
+    "wrap",
+]
 
-Value: TypeAlias = Any  # a float, an array with one value for each env, or Lanes
+Value: TypeAlias = Any  # a float, an array with one value for each env, or a symbol for either
 Vector: TypeAlias = Sequence[Value]
 
 # Pi in two parts. The first has 33 bits, so its multiples are exact.
-_PI_HIGH, _PI_LOW = 3.1415926534682512, 1.2154201013012384e-10
-# Taylor's series, highest power first; on +-pi/2 the next terms are below 3e-16.
-_SINE = [(-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(10))]
-_COSINE = [(-1) ** k / math.factorial(2 * k) for k in reversed(range(11))]
+PI_HIGH, PI_LOW = 3.1415926534682512, 1.2154201013012384e-10
+
+nearest_integer = np.rint
 
 
 def where(condition: Value, if_true: Value, if_false: Value) -> Value:
-    if isinstance(condition, Lanes):
-        return condition.tape.apply("select", condition, if_true, if_false)
+    if isinstance(condition, Real | np.bool_):
+        return if_true if condition else if_false
     return np.where(condition, if_true, if_false)
 
 
-def clip(value: Value, limit: float) -> Value:
+def clip(value: Value, limit: Value) -> Value:
+    """Within +-`limit`. At the limit itself, the slope is the one from inside."""
     return where(value > limit, limit, where(value < -limit, -limit, value))
 
 
-def nearest_integer(value: Value) -> Value:
-    return value.tape.apply("rint", value) if isinstance(value, Lanes) else np.rint(value)
-
-
-def _polynomial(coefficients: list[float], x: Value) -> Value:
-    total = coefficients[0]
-    for coefficient in coefficients[1:]:
-        total = total * x + coefficient
-    return total
-
-
 def sin_cos(angle: Value) -> tuple[Value, Value]:
-    """Sine and cosine as polynomials, which vectorise where the library's do not."""
-    half_turns = nearest_integer(angle / math.pi)
-    rest = angle - half_turns * _PI_HIGH - half_turns * _PI_LOW
-    sign = 1.0 - 2.0 * abs(half_turns - 2.0 * nearest_integer(half_turns * 0.5))
-    square = rest * rest
-    return _polynomial(_SINE, square) * (sign * rest), _polynomial(_COSINE, square) * sign
-
-
-def sin(angle: Value) -> Value:
-    return sin_cos(angle)[0]
-
-
-def cos(angle: Value) -> Value:
-    return sin_cos(angle)[1]
+    return sin(angle), cos(angle)
 
 
 def wrap(angle: Value) -> Value:
     """The same direction, in [-pi, pi]."""
     half_turns = 2.0 * nearest_integer(angle / math.tau)
-    return angle - half_turns * _PI_HIGH - half_turns * _PI_LOW
+    return angle - half_turns * PI_HIGH - half_turns * PI_LOW
+
+
+def uniform(draw: Value) -> Value:
+    """A standard normal number as one that is uniform on (-1, 1)."""
+    scaled = draw / math.sqrt(2)
+    return scaled.erf() if hasattr(scaled, "erf") else np.vectorize(math.erf)(scaled)[()]
+
+
+def given(value: Value, default: Value) -> Value:
+    """`value`, unless it was left out: None, or NaN in a table of numbers."""
+    return default if value is None else where(value != value, default, value)
+
+
+def is_zero(*values: Value) -> bool:
+    """Whether all are plainly 0 in every env, so that their terms can be left out."""
+    return all(isinstance(value, Real) and value == 0 for value in values)
 
 
 def solve_symmetric(matrix: Sequence[Vector], right: Vector) -> list[Value]:

@@ -1,12 +1,17 @@
-"""The classical Runge-Kutta method."""
+"""The classical Runge-Kutta method, and how short its steps must be."""
 
+import functools
 from collections.abc import Callable
 
-from pendulum_envs.physics.arithmetic import Vector
+from pendulum_envs.physics.arithmetic import Value, Vector, maximum, sqrt
+from pendulum_envs.physics.plant import Plant
+
+# Chosen by measurement: docs/physics.md gives the energy drift that it leads to.
+WHIP_STEPS = 3.3
 
 
-def rk4_step(derivative: Callable[[Vector], Vector], state: Vector, dt: float) -> Vector:
-    def along(start: Vector, slope: Vector, time: float) -> Vector:
+def rk4_step(derivative: Callable[[Vector], Vector], state: Vector, dt: Value) -> Vector:
+    def along(start: Vector, slope: Vector, time: Value) -> Vector:
         return [value + time * rate for value, rate in zip(start, slope, strict=True)]
 
     slope = derivative(state)
@@ -15,3 +20,15 @@ def rk4_step(derivative: Callable[[Vector], Vector], state: Vector, dt: float) -
         slope = derivative(along(state, slope, lead))
         result = along(result, slope, weight)
     return result
+
+
+def steps_a_second(plant: Plant, energy: Value) -> Value:
+    """How many RK4 steps a second the plant needs while it moves with this much energy."""
+    mobilities = plant.mobilities()
+    # The spin of the lightest joint, were all the energy to gather in it as in a whip's end.
+    whip = sqrt(2 * energy * functools.reduce(maximum, mobilities[plant.first_link :]))
+    # The error goes with the fourth power of the step, and a faster plant has more swings in an episode.
+    for_accuracy = WHIP_STEPS / len(plant.links) ** 0.7 * whip * sqrt(sqrt(whip))
+    # A step must not outlast the time in which friction could stop a joint.
+    for_stability = sum(drag * mobility for drag, mobility in zip(plant.drags(), mobilities, strict=True))
+    return maximum(for_accuracy, for_stability)

@@ -1,1 +1,1 @@
-"""One class for each task: its constants, start, observation, reward and goal."""
+"""A file for each task: its constants, start and reward. Also the observations and goals they share."""

@@ -1,72 +1,67 @@
-"""What every task provides, and the options that all of them share."""
+"""What every task provides, and the arguments that all of them share."""
 
+import copy
 import dataclasses
-import math
-import operator
-import pkgutil
+import inspect
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from numbers import Real
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pendulum_envs.checks import check_choice, check_count, check_number
-from pendulum_envs.physics.arithmetic import Value, Vector, clip, sin_cos, wrap
+from pendulum_envs.checks import check_choice, check_count, check_size
+from pendulum_envs.physics.arithmetic import Value, Vector
+from pendulum_envs.tasks import goals, observations
+from pendulum_envs.tasks.observations import Channel, Reading
+from pendulum_envs.tasks.pose import Pose
+from pendulum_envs.tasks.rules import POSITIVE, SPREAD, Rule
 
-MAX_DISCRETE_ACTIONS = 2**31
-MAX_SENSORS = 512
-SATURATION = 1.5  # sensors read up to this many times a value's usual range
+__all__ = ["Channel", "Pose", "Task"]
 
-
-class Channel(NamedTuple):
-    """One observed value. It usually stays within +-`usual`, and always within +-`bound`."""
-
-    name: str
-    usual: float
-    bound: float = math.inf
-    periodic: bool = False
-
-
-class Pose(NamedTuple):
-    """What there is to draw."""
-
-    cart: float | None
-    angles: Vector  # from upright
-    lengths: Vector
-    torques: Vector  # in each joint, as a share of the limit
-    force: float = 0.0  # on the cart, likewise
-    track: float = 0.0  # half its length
+MAX_DISCRETE_ACTIONS, MAX_SENSORS, MAX_SUBSTEPS, MAX_DELAY = 2**31, 512, 10_000, 1000
+MAX_FRAME_SIDE, MAX_FRAMES = 512, 16
+OBSERVING = (
+    *("observation", "observation_noise", "encoder_step"),
+    *("sensors", "sensor_noise", "frame_size", "frame_stack"),
+)
+STARTING = ("start_noise", "start_speed_noise", "upright_starts", "upright_noise")
+# They change how an agent meets the task, and not what a return is worth.
+_LEAVE_RETURNS = (*OBSERVING, *STARTING, "discrete_actions", "action_repeat", "substeps")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Task(ABC):
-    """A task's methods are pure arithmetic (see `physics.arithmetic`); its fields are the env's arguments."""
+    """Its fields are the env's arguments, and its methods are arithmetic (see `physics.arithmetic`).
 
-    dt: ClassVar[float]  # seconds a step
-    goal_starts: ClassVar[int]  # how many starts "solved" is judged on
+    A field that has a `Rule`, or that is a number, is a constant: each env has its own, and it can change.
+    The other fields are settings, which a batch shares.
+    """
 
-    duration: int  # steps in an episode, before action repeat
-    substeps: int = 1
+    goal_starts: ClassVar[int] = 100  # how many starts "solved" is judged on
+    goal_seconds: ClassVar[float | None] = None  # the shortest episode that is judged; None for `duration`
+    # Sets of constants that are usually all 0. The engine keeps a faster step for each, without their terms.
+    often_zero: ClassVar[tuple[tuple[str, ...], ...]] = ()
+
+    duration: int = 1000  # steps in an episode, before action repeat
+    dt: float = 0.01  # seconds a step
+    substeps: Value = 1
+    starts: str = "hanging"
     start_noise: float = 0.05
     discrete_actions: int | None = None
-    observation: str = "angles"
     action_repeat: int = 1
+    action_delay: int = 0
+    pushes: float = 0.0
+    push_interval: float = 1.0
+    observation: str = "angles"
+    observation_noise: Value = 0.0
+    encoder_step: Value = 0.0
     sensors: int = 0  # if any, they are observed instead of the state
     sensor_noise: float = 0.05
+    frame_size: tuple[int, int] | None = None
+    frame_stack: int = 2
 
-    def __post_init__(self) -> None:
-        check_count("duration", self.duration)
-        check_count("substeps", self.substeps, high=10_000)
-        check_count("action_repeat", self.action_repeat, high=self.duration)
-        check_number("start_noise", self.start_noise, 0, 100)
-        check_choice("observation", self.observation, ("angles", "trig"))
-        check_count("sensors", self.sensors, low=0, high=MAX_SENSORS)
-        check_number("sensor_noise", self.sensor_noise, 0, 100)
-        if self.sensors and self.observation == "trig":
-            raise ValueError('sensors replace the observation, so observation="trig" cannot go with them')
-        if self.discrete_actions is not None:
-            most = int(MAX_DISCRETE_ACTIONS ** (1 / self.n_motors))
-            check_count("discrete_actions", self.discrete_actions, low=2, high=most)
+    # The plant and the reward.
 
     @property
     @abstractmethod
@@ -96,66 +91,164 @@ class Task(ABC):
     def height(self, state: Vector) -> Value: ...
 
     @abstractmethod
-    def reward(self, state: Vector) -> Value: ...
-
-    def terminated(self, state: Vector) -> Value:
-        return 0.0
+    def reward(self, state: Vector) -> Value:
+        """For the state after a step. With a second parameter it also gets the action at the motors."""
 
     @abstractmethod
     def pose(self, state: Vector, action: Vector) -> Pose: ...
 
-    @abstractmethod
-    def succeeded(self, episode_return: float, states: np.ndarray) -> bool:
-        """Whether an episode that ran its full length met the goal. `states` has a row for each step."""
+    def terminated(self, state: Vector) -> Value:
+        return 0.0
 
-    def solved(self, returns: np.ndarray, successes: np.ndarray) -> bool:
-        """Whether a policy with these episodes solves the task."""
-        return bool(successes.mean() >= 0.9)
+    def pushed(self, state: Vector, link: Value, spin: Value) -> Vector:
+        """The state after a push that adds `spin` to a link."""
+        return state
+
+    def reward_for(self, state: Vector, action: Vector) -> Value:
+        sees_action = len(inspect.signature(self.reward).parameters) > 1
+        return self.reward(state, action) if sees_action else self.reward(state)  # type: ignore[call-arg]
+
+    # The observation.
+
+    def observe(self, state: Vector, sensor_noise: Vector) -> list[Reading]:
+        """What is measured, before `observation_noise` and `encoder_step`."""
+        if self.observation == "pixels":
+            return observations.strokes(self.pose(state, [0.0] * self.n_motors), *self.frame_shape[:0:-1])
+        readings = list(zip(self.channels(), state, strict=False))
+        if self.sensors:
+            return observations.sensors(readings, self.sensor_noise, sensor_noise)
+        return observations.trig(readings) if self.observation == "trig" else observations.angles(readings)
+
+    def told(self) -> list[Reading]:
+        """What the agent is told exactly, after what is measured."""
+        return []
 
     def observed(self) -> list[Channel]:
-        """The channels of the observation, after the `observation` and `sensors` options."""
-        if self.sensors:
-            return [Channel(f"sensor{i + 1}", SATURATION) for i in range(self.sensors)]
-        observed = []
-        for channel in self.channels():
-            if channel.periodic and self.observation == "trig":
-                observed += [Channel(f"{part}({channel.name})", 1.0, 1.0) for part in ("cos", "sin")]
-            else:
-                observed.append(channel)
-        return observed
+        readings = self.observe([0.0] * self.state_size, [0.0] * self.sensors) + self.told()
+        return [channel for channel, _ in readings]
 
-    def observe(self, state: Vector, sensor_noise: Vector) -> Vector:
-        if self.sensors:
-            return self._sense(state, sensor_noise)
-        values: list[Value] = []
-        for channel, value in zip(self.channels(), state, strict=False):
-            if channel.periodic and self.observation == "trig":
-                values += reversed(sin_cos(value))
-            else:
-                values.append(wrap(value) if channel.periodic and channel.bound < math.inf else value)
-        return values
+    @property
+    def resting_pose(self) -> Pose:
+        return self.pose([0.0] * self.state_size, [0.0] * self.n_motors)
 
-    def _sense(self, state: Vector, noise: Vector) -> Vector:
-        """Fixed mixtures, of unit length, of the scaled values and of each angle's sine and cosine."""
-        signals: list[Value] = []
-        for channel, value in zip(self.channels(), state, strict=False):
-            signals += sin_cos(value) if channel.periodic else [clip(value / channel.usual, SATURATION)]
-        # The legacy generator, because NumPy promises never to change its stream.
-        mixtures = np.random.RandomState(0).normal(size=(self.sensors, len(signals)))
-        mixtures /= np.linalg.norm(mixtures, axis=1, keepdims=True)
-        return [
-            sum(map(operator.mul, signals, mixture.tolist()), self.sensor_noise * draw)
-            for mixture, draw in zip(mixtures, noise, strict=True)
-        ]
+    @property
+    def frame_shape(self) -> tuple[int, int, int]:
+        """Of a pixel observation: frames, rows and columns."""
+        width, height = self.frame_size or ((40, 40) if self.resting_pose.cart is None else (72, 36))
+        return self.frame_stack, height, width
 
+    # The goal. Evaluation asks the task as it was in the episode, with `duration` as long as that lasted.
 
-def build_task(name: str, options: dict[str, Any]) -> Task:
-    """The task `"module:Class"` with the user's keyword arguments."""
-    task_class = pkgutil.resolve_name(name)
-    known = sorted(field.name for field in dataclasses.fields(task_class))
-    if unknown := sorted(set(options) - set(known)):
-        raise TypeError(
-            f"unknown option {', '.join(unknown)}; {task_class.__name__} takes {', '.join(known)}"
+    def succeeded(self, episode_return: float, states: np.ndarray) -> bool | None:
+        """Whether an episode that was not terminated met the goal, if there is one. A row a step."""
+        return None
+
+    def solved(self, returns: np.ndarray, successes: np.ndarray) -> bool | None:
+        """Whether a policy with these episodes solves the task."""
+        return goals.mostly(successes)
+
+    def starts_fairly(self, state: np.ndarray) -> bool:
+        """Whether the goal means anything from this state."""
+        return True
+
+    def trials(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """Options for `reset`, a row an episode, if the goal is not judged on the env's own starts."""
+        return {}
+
+    def is_as_published(self, original: type["Task"]) -> bool:
+        """Whether a return means here what it means in `original` at its defaults."""
+        methods = ("substep", "reward", "height", "terminated", "drive", "plant", "links", "off_limits")
+        own, published = self.settled(), original().settled()
+        return all(
+            getattr(type(self), name, None) is getattr(original, name, None) for name in methods
+        ) and all(
+            getattr(own, name) == value
+            for name, value in vars(published).items()
+            if name not in _LEAVE_RETURNS
         )
-    # Tasks are hashed, to share their compiled code.
-    return task_class(**{key: tuple(value) if np.ndim(value) else value for key, value in options.items()})
+
+    # The arguments.
+
+    def rules(self) -> dict[str, Rule]:
+        periodic = sum(channel.periodic for channel in self.channels())
+        size = self.sensors or len(self.channels()) + periodic * (self.observation == "trig")
+        measured = Rule(low=0, size=size)
+        return {
+            "dt": POSITIVE,
+            "substeps": Rule(low=1, high=MAX_SUBSTEPS, step=1),
+            "start_noise": SPREAD,
+            "action_delay": Rule(low=0, high=MAX_DELAY, step=1),
+            "pushes": SPREAD,
+            "push_interval": POSITIVE,
+            "observation_noise": measured,
+            "encoder_step": measured,
+            "sensor_noise": SPREAD,
+        }
+
+    def automatic(self) -> dict[str, Any]:
+        """The values in force of the constants that may be None."""
+        return {}
+
+    def drawn(self) -> dict[str, tuple[float, float]]:
+        """The constants that the task itself wants drawn for each episode, as in `randomize`."""
+        return {}
+
+    def idle(self) -> dict[str, str]:
+        """The arguments that could not take effect, each with the reason."""
+        reasons = {}
+        if not self.sensors:
+            reasons["sensor_noise"] = "it needs sensors; observation_noise is for any observation"
+        if self.observation == "pixels":
+            reasons |= dict.fromkeys(("observation_noise", "encoder_step"), "pixels are not measured values")
+        else:
+            reasons |= dict.fromkeys(("frame_size", "frame_stack"), 'it needs observation="pixels"')
+        if type(self).pushed is Task.pushed:
+            reasons["pushes"] = "this task has no `pushed` method"
+        if not self.pushes:
+            reasons["push_interval"] = "it needs pushes"
+        if self.starts == "anywhere":
+            reasons["start_noise"] = 'it is for starts="hanging"'
+        return reasons
+
+    def __post_init__(self) -> None:
+        check_count("duration", self.duration)
+        check_count("action_repeat", self.action_repeat, high=self.duration)
+        check_choice("starts", self.starts, ("hanging", "anywhere"))
+        check_choice("observation", self.observation, ("angles", "trig", "pixels"))
+        check_count("sensors", self.sensors, low=0, high=MAX_SENSORS)
+        if self.sensors and self.observation != "angles":
+            raise ValueError(
+                f'sensors replace the observation, so observation="{self.observation}" cannot be'
+            )
+        check_count("frame_stack", self.frame_stack, high=MAX_FRAMES)
+        if self.frame_size is not None:
+            check_size("frame_size", self.frame_size, 16, MAX_FRAME_SIDE)
+        if self.discrete_actions is not None:
+            most = int(MAX_DISCRETE_ACTIONS ** (1 / self.n_motors))
+            check_count("discrete_actions", self.discrete_actions, low=2, high=most)
+        for name, rule in self.constants().items():
+            rule.check(name, getattr(self, name))
+
+    def constants(self) -> dict[str, Rule]:
+        """`rules`, and one for each number that a subclass adds."""
+        rules = self.rules()
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            numbers = value if isinstance(value, tuple) else (value,)
+            plain = all(isinstance(number, Real) and not isinstance(number, bool) for number in numbers)
+            fractional = "float" in str(field.type) or any(isinstance(number, float) for number in numbers)
+            if field.init and field.name not in rules and numbers and plain and fractional:
+                rules[field.name] = Rule(size=len(value) if isinstance(value, tuple) else None)
+        return rules
+
+    def with_values(self, **values: Any) -> Self:
+        """A copy with other values, which need not be numbers."""
+        if vars(self).keys() - {field.name for field in dataclasses.fields(self) if field.init}:
+            return dataclasses.replace(self, **values)  # a subclass has derived attributes, to derive again
+        clone = copy.copy(self)
+        vars(clone).update(values)
+        return clone
+
+    def settled(self) -> Self:
+        """With the automatic constants filled in."""
+        return self.with_values(**self.automatic())

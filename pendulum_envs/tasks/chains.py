@@ -1,47 +1,89 @@
-"""Chains of rods that act on each other, to be swung up and held."""
+"""Chains of links that act on each other, to be swung up and held."""
 
-import math
 from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
-
-from pendulum_envs.checks import check_count, check_number, check_positive
+from pendulum_envs.checks import check_count
 from pendulum_envs.physics.arithmetic import Value, Vector
-from pendulum_envs.physics.chain import Chain
-from pendulum_envs.tasks.rigid import RigidTask
+from pendulum_envs.physics.plant import Link
+from pendulum_envs.tasks.planar import PlanarTask
+from pendulum_envs.tasks.rigid import make_link
+from pendulum_envs.tasks.rules import POSITIVE, Rule, each
 
 MAX_LINKS = 16
-HOLD_COSINE, HOLD_SECONDS = 0.95, 3.0
+_OF_EACH_LINK = ("link_masses", "link_lengths", "link_coms", "link_inertias", "damping", "friction")
 
 
 @dataclass(frozen=True, kw_only=True)
-class ChainSwingUp(RigidTask):
+class ChainSwingUp(PlanarTask):
     """The action is the force on the cart, if there is one, then a torque for each of `motors`."""
 
-    dt = 0.02
-    goal_starts = 100
     usual_spin = 12.0
 
+    duration: int = 500
+    dt: float = 0.02
     n_links: int
-    link_masses: float | tuple[float, ...]  # one for all, or one each
-    link_lengths: float | tuple[float, ...]
-    damping: float
-    cart_mass: float | None = None
+    link_masses: Value  # one for all, or one each
+    link_lengths: Value
+    link_coms: Value = None
+    link_inertias: Value = None
+    cart_mass: Value = None
     max_force: float = 20.0
     motors: tuple[int, ...] | None = None  # joints, from 0 at the base; by default all, or none on a cart
     max_torque: float = 10.0
 
+    @property
+    def link_count(self) -> int:
+        return self.n_links
+
+    @property
+    def driven_joints(self) -> tuple[int, ...]:
+        if self.motors is not None:
+            return self.motors
+        return tuple(range(self.n_links)) if self.cart_mass is None else ()
+
+    @property
+    def n_motors(self) -> int:
+        return (self.cart_mass is not None) + len(self.driven_joints)
+
+    def links(self) -> tuple[Link, ...]:
+        return tuple(map(make_link, *(each(getattr(self, name), self.n_links) for name in _OF_EACH_LINK)))
+
+    def torque_shares(self, action: Vector) -> Vector:
+        shares = dict(zip(self.driven_joints, action[self.cart_mass is not None :], strict=True))
+        return [shares.get(joint, 0) for joint in range(self.n_links)]
+
+    def drive(self, action: Vector) -> Vector:
+        torques = [
+            self.max_torque * share if joint in self.driven_joints else 0
+            for joint, share in enumerate(self.torque_shares(action))
+        ]
+        return torques if self.cart_mass is None else [self.max_force * action[0], *torques]
+
+    def motor_energy(self) -> Value:
+        return super().motor_energy() + 2 * self.max_torque * len(self.driven_joints)  # over two radians
+
+    def rules(self) -> dict[str, Rule]:
+        size = self.n_links
+        return super().rules() | {
+            "link_masses": Rule(positive=True, size=size),
+            "link_lengths": Rule(positive=True, size=size),
+            "link_coms": Rule(positive=True, size=size, automatic=True),
+            "link_inertias": Rule(low=0, size=size, automatic=True),
+            "damping": Rule(low=0, size=size),
+            "friction": Rule(low=0, size=size),
+            "max_torque": POSITIVE,
+        }
+
+    def automatic(self) -> dict[str, Any]:
+        coms, inertias = zip(*((link.com, link.inertia) for link in self.links()), strict=True)
+        return super().automatic() | {"link_coms": coms, "link_inertias": inertias}
+
+    def idle(self) -> dict[str, str]:
+        return super().idle() | ({} if self.driven_joints else {"max_torque": "no joint is among `motors`"})
+
     def __post_init__(self) -> None:
         check_count("n_links", self.n_links, high=MAX_LINKS)
-        for name in ("link_masses", "link_lengths"):
-            values = self._for_each_link(getattr(self, name))
-            if len(values) != self.n_links:
-                raise ValueError(f"{name} has {len(values)} values, but n_links is {self.n_links}")
-            for value in values:
-                check_positive(name, value)
-        for name in ("max_force", "max_torque") + (() if self.cart_mass is None else ("cart_mass",)):
-            check_positive(name, getattr(self, name))
-        check_number("damping", self.damping, low=0)
         if not isinstance(self.motors, tuple | None):
             raise TypeError(f"motors must be a list of joints, such as [0, 2]; got {self.motors!r}")
         for joint in self.driven_joints:
@@ -52,64 +94,38 @@ class ChainSwingUp(RigidTask):
             )
         super().__post_init__()
 
-    def _for_each_link(self, value: float | tuple[float, ...]) -> tuple[float, ...]:
-        return value if isinstance(value, tuple) else (value,) * self.n_links
-
-    @property
-    def driven_joints(self) -> tuple[int, ...]:
-        if self.motors is not None:
-            return self.motors
-        return tuple(range(self.n_links)) if self.cart_mass is None else ()
-
-    @property
-    def n_motors(self) -> int:
-        return self.chain.first_link + len(self.driven_joints)
-
-    @property
-    def chain(self) -> Chain:
-        masses, lengths = self._for_each_link(self.link_masses), self._for_each_link(self.link_lengths)
-        return Chain(masses, lengths, self.cart_mass, self.gravity, self.damping)
-
-    def drive(self, action: Vector) -> tuple[Value, Vector]:
-        on_cart = self.chain.first_link
-        torques: list[Value] = [0] * self.n_links
-        for joint, share in zip(self.driven_joints, action[on_cart:], strict=True):
-            torques[joint] = self.max_torque * share
-        return self.max_force * action[0] if on_cart else 0, torques
-
-    def reward(self, state: Vector) -> Value:
-        return 0.5 + self.height(state) / (2 * sum(self.chain.lengths))
-
-    def terminated(self, state: Vector) -> Value:
-        return abs(state[0]) > self.track_limit if self.chain.first_link else 0.0
-
-    def succeeded(self, episode_return: float, states: np.ndarray) -> bool:
-        last = states[-math.ceil(HOLD_SECONDS / (self.dt * self.action_repeat)) :]
-        return bool((np.cos(self.chain.angles(list(last.T))).mean(axis=0) > HOLD_COSINE).all())
-
 
 @dataclass(frozen=True, kw_only=True)
 class CoupledTriplePendulum(ChainSwingUp):
+    longest_substep = 0.004
+
     n_links: int = 3
-    link_masses: float | tuple[float, ...] = 1.0
-    link_lengths: float | tuple[float, ...] = 1.0
-    damping: float = 0.5
-    substeps: int = 5
+    link_masses: Value = 1.0
+    link_lengths: Value = 1.0
+    damping: Value = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
 class CartDoublePoleSwingUp(ChainSwingUp):
+    longest_substep = 0.005
+
     n_links: int = 2
-    link_masses: float | tuple[float, ...] = 0.1
-    link_lengths: float | tuple[float, ...] = 0.75
-    damping: float = 0.002
-    cart_mass: float | None = 1.0
-    substeps: int = 4
+    link_masses: Value = 0.1
+    link_lengths: Value = 0.75
+    damping: Value = 0.002
+    cart_mass: Value = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class CartTriplePoleSwingUp(CartDoublePoleSwingUp):
+    longest_substep = 0.0025
+
     n_links: int = 3
-    link_lengths: float | tuple[float, ...] = 0.5
+    link_lengths: Value = 0.5
     max_force: float = 30.0
-    substeps: int = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class CartQuadruplePoleSwingUp(CartTriplePoleSwingUp):
+    n_links: int = 4
+    max_force: float = 40.0

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pendulum_envs.checks import check_choice, check_number, check_positive
-from pendulum_envs.physics.arithmetic import Value, Vector, cos, sin, where
+from pendulum_envs.physics.arithmetic import Value, Vector, cos, sin, uniform, where
+from pendulum_envs.tasks import goals
 from pendulum_envs.tasks.base import Channel, Pose, Task
+from pendulum_envs.tasks.rules import NOT_NEGATIVE, POSITIVE, Rule
 
 SIGNS = (1.0, -1.0, 1.0)
 HISTORY = 4
@@ -19,19 +20,14 @@ HOLD_HEIGHT, HOLD_STEPS, SOLVED_RETURN = 2.7, 100, 3400.0
 class TriplePendulum(Task):
     """The state is each link's last four angles (newest first, 0 is hanging), then the three velocities."""
 
-    dt = 1 / 30  # for display only: the dynamics count in steps
-    goal_starts = 1
+    goal_seconds = 10.0
 
+    duration: int = 300
+    dt: float = 1 / 30  # for display only: the dynamics count in steps
     gravity: float = 0.01
     power: float = 0.005
     start_noise: float = 0.0
     discrete_actions: int | None = 2
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_number("gravity", self.gravity, low=0)
-        check_positive("power", self.power)
-        check_choice("substeps", self.substeps, (1,))
 
     @property
     def n_motors(self) -> int:
@@ -43,7 +39,7 @@ class TriplePendulum(Task):
 
     @property
     def n_start_noises(self) -> int:
-        return len(SIGNS)
+        return len(SIGNS) * (2 if self.starts == "anywhere" else 1)
 
     def channels(self) -> list[Channel]:
         return [
@@ -51,7 +47,14 @@ class TriplePendulum(Task):
         ]
 
     def start(self, noise: Vector) -> Vector:
-        return [self.start_noise * draw + 0.0 for draw in noise for _ in range(HISTORY)] + [0.0] * len(SIGNS)
+        if self.starts == "hanging":
+            return [self.start_noise * draw + 0.0 for draw in noise for _ in range(HISTORY)] + [0.0] * len(
+                SIGNS
+            )
+        angles = [math.pi * uniform(draw) for draw in noise[::2]]
+        speeds = [goals.ANYWHERE_SPIN * self.dt * uniform(draw) for draw in noise[1::2]]
+        pairs = zip(angles, speeds, strict=True)
+        return [angle - age * speed for angle, speed in pairs for age in range(HISTORY)] + speeds
 
     def substep(self, state: Vector, action: Vector) -> Vector:
         """The push changes the velocity. The paper prints it on the angle, which cannot lift the tip."""
@@ -63,10 +66,14 @@ class TriplePendulum(Task):
             velocities.append(velocity)
         return angles + velocities
 
+    def pushed(self, state: Vector, link: Value, spin: Value) -> Vector:
+        speeds = [speed + (link == i) * spin * self.dt for i, speed in enumerate(state[ANGLES:])]
+        return [*state[:ANGLES], *speeds]
+
     def height(self, state: Vector) -> Value:
         return -sum(map(cos, state[:ANGLES:HISTORY]))
 
-    def reward(self, state: Vector) -> Value:
+    def reward(self, state: Vector, action: Vector = ()) -> Value:
         height = self.height(state)
         return where(height > 0.0, 5.0 * height, height)
 
@@ -74,9 +81,30 @@ class TriplePendulum(Task):
         angles = [math.pi - angle for angle in state[:ANGLES:HISTORY]]
         return Pose(None, angles, [1.0] * len(SIGNS), [-sign * action[0] for sign in SIGNS])
 
-    def holds(self, states: np.ndarray) -> bool:
-        last = states[-math.ceil(HOLD_STEPS / self.action_repeat) :]
-        return bool((self.height(list(last.T)) > HOLD_HEIGHT).all())
+    @property
+    def goal_starts(self) -> int:  # type: ignore[override]
+        """One is enough where every episode is the same."""
+        random = (self.start_noise, self.sensors, self.pushes, np.any(self.observation_noise))
+        return 20 if any(random) else 1
 
-    def succeeded(self, episode_return: float, states: np.ndarray) -> bool:
-        return episode_return >= SOLVED_RETURN and self.holds(states)
+    def succeeded(self, episode_return: float, states: np.ndarray) -> bool | None:
+        if self.starts == "anywhere":
+            last = goals.ending(states, self.dt * self.action_repeat)
+            return bool((self.height(last.T) / len(SIGNS) > goals.HOLD_COSINE).all())
+        holds = bool(
+            (self.height(goals.ending(states, self.action_repeat, HOLD_STEPS).T) > HOLD_HEIGHT).all()
+        )
+        return holds and (episode_return >= SOLVED_RETURN or not self.is_as_published(TriplePendulum))
+
+    def starts_fairly(self, state: np.ndarray) -> bool:
+        speeds, lift = state[ANGLES:], self.height(list(state)) + len(SIGNS)
+        energy = speeds @ speeds / 2 + self.gravity * lift
+        return self.starts == "anywhere" or bool(
+            energy <= goals.HANGING_ENERGY * 2 * len(SIGNS) * self.gravity
+        )
+
+    def rules(self) -> dict[str, Rule]:
+        return super().rules() | {"gravity": NOT_NEGATIVE, "power": POSITIVE}
+
+    def idle(self) -> dict[str, str]:
+        return super().idle() | dict.fromkeys(("dt", "substeps"), "these dynamics count in whole steps")

@@ -5,20 +5,24 @@ import weakref
 
 import numpy as np
 
-from pendulum_envs.rendering import HEIGHT, WIDTH, pygame
+from pendulum_envs.rendering.shapes import canvas_of, pygame
+
+# isort: split
+from pygame._sdl2 import video  # the only windows that pygame and pygame-ce both have several of
 
 _open_windows: weakref.WeakSet["Window"] = weakref.WeakSet()
 
 
 class Window:
-    def __init__(self, title: str, dt: float) -> None:
+    def __init__(self, title: str, size: tuple[int, int]) -> None:
         self.closed = False  # by the user or by the program; frames are then dropped
-        self._title, self._dt = title, dt
+        self._title, self._size = title, size
         self._open()
 
     def _open(self) -> None:
         pygame.display.init()
-        self._window = pygame.Window(self._title, (WIDTH, HEIGHT))
+        self._window = video.Window(self._title, self._size)
+        self._renderer = video.Renderer(self._window, accelerated=0)
         self._due = time.perf_counter()
         _open_windows.add(self)
 
@@ -27,17 +31,18 @@ class Window:
         """False where there is no screen, and SDL draws into memory instead."""
         return pygame.display.get_driver() != "offscreen"
 
-    def show(self, frame: np.ndarray) -> None:
+    def show(self, frame: np.ndarray, dt: float) -> None:
+        """`dt` seconds after the last."""
         if self.closed:
             return
         if not pygame.display.get_init():  # another library called pygame.quit(), which took our window
             self._window.destroy()  # now: later it could destroy a new window at the same address
             self._open()
         # Catch up after a late frame, but not after a pause.
-        self._due = max(self._due + self._dt, time.perf_counter() - 0.1)
+        self._due = max(self._due + dt, time.perf_counter() - 0.1)
         time.sleep(max(0.0, self._due - time.perf_counter()))
-        self._window.get_surface().blit(pygame.image.frombuffer(frame.data, (WIDTH, HEIGHT), "RGB"))
-        self._window.flip()
+        video.Texture.from_surface(self._renderer, canvas_of(frame)).draw()
+        self._renderer.present()
         for event in pygame.event.get(
             exclude=(pygame.KEYDOWN, pygame.KEYUP)
         ):  # keys stay for the user's code

@@ -1,0 +1,35 @@
+"""What a planner needs of a task: its model, where it starts, and which values are angles."""
+
+import numpy as np
+
+from pendulum_envs.model import Model
+from pendulum_envs.physics.arithmetic import wrap
+from pendulum_envs.tasks.base import Task
+from pendulum_envs.tasks.rigid import RigidTask
+
+
+class SwingUp:
+    """From hanging to upright, where every value of the state is 0."""
+
+    def __init__(self, task: Task) -> None:
+        if not isinstance(task, RigidTask) or task.told():
+            raise ValueError("planning needs a cart-pole, a rigid chain or a rotary pendulum to swing up")
+        needed = {
+            "observation": "angles",
+            "sensors": 0,
+            "discrete_actions": None,
+            "action_repeat": 1,
+            "action_delay": 0,
+        }
+        for name, value in needed.items():
+            if getattr(task, name) != value:
+                raise ValueError(f"planning needs {name}={value!r}, but the env has {getattr(task, name)!r}")
+        self.task, self.model = task, Model(task)
+        self.angles = np.array([channel.periodic for channel in task.channels()])
+        self.hanging = np.pi * self.angles
+
+
+def difference(states: np.ndarray, others: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    """The shortest way from `others` to `states`."""
+    gap = states - others
+    return np.where(angles, wrap(gap), gap)

@@ -1,0 +1,14 @@
+"""For agents that are compiled themselves: the `kernel` decorator, and stepping envs from inside one."""
+
+from collections.abc import Sequence
+
+from pendulum_envs.engine.jit import kernel, llvm_function
+from pendulum_envs.engine.look_ahead import Stepper, try_step
+from pendulum_envs.interface import SimulatorInterface
+
+__all__ = ["Stepper", "kernel", "llvm_function", "stepper_for", "try_step"]
+
+
+def stepper_for(envs: Sequence[SimulatorInterface]) -> Stepper:
+    """What `try_step` takes, for envs or batches with continuous actions and no pixels."""
+    return Stepper.of([env._simulator for env in envs])

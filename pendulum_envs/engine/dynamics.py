@@ -1,0 +1,40 @@
+"""A task's substep, reward and derivative as graphs, without episodes, for the model's two back ends."""
+
+from collections.abc import Collection
+from typing import Any
+
+from pendulum_envs.engine.derivatives import slopes
+from pendulum_envs.engine.programs import following, without
+from pendulum_envs.engine.traced_task import TracedTask, cells
+from pendulum_envs.engine.tracing import BLOCK, EXTRA, WITH_DIRECTION, Cell, Program
+from pendulum_envs.physics.arithmetic import clip
+from pendulum_envs.tasks.base import Task
+
+
+class Dynamics:
+    """A block's rows are the state, the action and the reward. A direction's are the first two's slopes."""
+
+    def __init__(self, task: Task, symbols: Collection[str], zeros: tuple[str, ...] = ()) -> None:
+        self.traced = TracedTask(task, symbols)
+        self.state_rows = range(task.state_size)
+        self.input_rows = range(task.state_size + task.n_motors)
+        self.reward_rows = following(self.input_rows, 1)
+        self._task = without(self.traced.task, zeros)
+        self._inputs = self.traced.graph.read_all(BLOCK, self.input_rows)
+        self._state = self._inputs[: task.state_size]
+        self._action = [clip(action, 1.0) for action in self._inputs[task.state_size :]]
+        self.moved = list(
+            map(self.traced.graph.symbol, self._task.substep(list(self._state), list(self._action)))
+        )
+
+    def substep(self) -> Program:
+        return self.traced.program(cells(BLOCK, self.state_rows, self.moved))
+
+    def reward(self) -> Program:
+        reward = self._task.reward_for(list(self._state), list(self._action))
+        return self.traced.program(cells(BLOCK, self.reward_rows, [reward]))
+
+    def slopes(self) -> dict[Cell, Any]:
+        """What a substep makes of a direction."""
+        direction = self.traced.graph.read_all(EXTRA, self.input_rows, WITH_DIRECTION)
+        return cells(EXTRA, self.state_rows, slopes(self.moved, self._inputs, direction))

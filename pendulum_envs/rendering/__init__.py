@@ -1,0 +1,1 @@
+"""Pictures of a task: the view, a window for it, and pixel observations."""

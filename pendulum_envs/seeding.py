@@ -1,0 +1,92 @@
+"""Ties an env's random stream to Gymnasium's `np_random`, so that restoring the generator replays a reset.
+
+A seed gives a stream, which counts up at each reset; that is what lets a batch start episodes in compiled
+code. So that the generator knows the count, it is kept in the increment of the generator's PCG64, which
+selects one of its sequences and is saved and restored with it.
+"""
+
+import pickle
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pendulum_envs.checks import check_count
+from pendulum_envs.engine.noise import STREAM_BITS, streams_of
+
+MAX_SEED = 2**64 - 1
+_MARK = 0x9E3779B97F4A7C15  # in the high half of an increment that holds a stream
+
+
+def checked_seeds(seeds: Sequence[Any]) -> np.ndarray:
+    for seed in seeds:
+        check_count("seed", seed, low=0, high=MAX_SEED)
+    return np.array(seeds, np.uint64)
+
+
+def _streams_from(seed: int, count: int) -> np.ndarray:
+    """Of `seed`, `seed + 1`, ..."""
+    streams = np.empty(count)
+    streams_of(checked_seeds([seed]) + np.arange(count, dtype=np.uint64), streams)
+    return streams
+
+
+def stream_of_seed(seed: int) -> int:
+    return int(_streams_from(seed, 1)[0])
+
+
+def unused_seed(generator: np.random.Generator) -> int | None:
+    """The seed of a generator that is as `default_rng(seed)` made it."""
+    bits = generator.bit_generator
+    seed = getattr(bits.seed_seq, "entropy", None)
+    is_seed = type(bits) is np.random.PCG64 and isinstance(seed, int) and seed <= MAX_SEED
+    return seed if is_seed and np.random.PCG64(seed).state == bits.state else None
+
+
+def keep_stream(generator: np.random.Generator, stream: int) -> np.random.Generator:
+    if type(generator.bit_generator) is np.random.PCG64:
+        state: Any = generator.bit_generator.state
+        state["state"]["inc"] = _MARK << 64 | stream << 1 | 1
+        generator.bit_generator.state = state
+    return generator
+
+
+def stream_of(generator: np.random.Generator) -> int:
+    """The one that it keeps, or that of its seed, or else a draw from it."""
+    if type(generator.bit_generator) is np.random.PCG64:
+        mark, kept = divmod(generator.bit_generator.state["state"]["inc"], 2**64)
+        if mark == _MARK:
+            return kept >> 1
+    seed = unused_seed(generator)
+    return int(generator.integers(2**STREAM_BITS)) if seed is None else stream_of_seed(seed)
+
+
+def _position(generator: np.random.Generator) -> bytes:
+    return pickle.dumps(generator.bit_generator.state)
+
+
+class Replays:
+    """The same for a batch, whose streams do not fit in one generator: it remembers them by its state."""
+
+    def __init__(self, generator: np.random.Generator | None) -> None:
+        self._streams: dict[bytes, np.ndarray] = {}
+        self._left_at = b""
+        if generator:
+            self.follow(generator)
+
+    def follow(self, generator: np.random.Generator) -> None:
+        """The envs go on with the streams that they have, unless the generator is changed."""
+        self._left_at = _position(generator)
+        self._streams.pop(self._left_at, None)
+
+    def streams(self, generator: np.random.Generator, own: np.ndarray) -> np.ndarray:
+        """For a reset without a seed."""
+        position, seed = _position(generator), unused_seed(generator)
+        draw = int(generator.integers(2**63))
+        if position not in self._streams:
+            fresh = position != self._left_at
+            self._streams[position] = (
+                _streams_from(draw if seed is None else seed, len(own)) if fresh else own
+            )
+        self._left_at = _position(generator)
+        return self._streams[position]

@@ -1,0 +1,57 @@
+"""A rotary pendulum with the constants of Quanser's QUBE-Servo 2. The action is the motor's voltage."""
+
+import math
+from dataclasses import dataclass
+
+from pendulum_envs.physics.arithmetic import Value, Vector
+from pendulum_envs.physics.furuta import Furuta
+from pendulum_envs.tasks.base import Channel, Pose
+from pendulum_envs.tasks.rigid import OnePole, make_link
+from pendulum_envs.tasks.rules import POSITIVE, Rule, each
+
+
+@dataclass(frozen=True, kw_only=True)
+class FurutaSwingUp(OnePole):
+    usual_spin = 25.0
+    longest_substep = 0.005
+    often_zero = (("friction",),)
+
+    gravity: float = 9.81
+    arm_mass: float = 0.095
+    arm_length: float = 0.085
+    arm_limit: float = math.radians(135)
+    pole_mass: float = 0.024
+    pole_length: float = 0.129
+    damping: Value = (2.7e-4, 5e-5)  # the arm's, then the pole's
+    resistance: float = 8.4
+    motor_constant: float = 0.042
+    max_voltage: float = 3.0
+
+    @property
+    def n_motors(self) -> int:
+        return 1
+
+    @property
+    def plant(self) -> Furuta:
+        dampings, frictions = each(self.damping, 2), each(self.friction, 2)
+        back_emf = self.motor_constant * self.motor_constant / self.resistance  # brakes as damping does
+        arm = make_link(self.arm_mass, self.arm_length, None, None, dampings[0] + back_emf, frictions[0])
+        return Furuta((self.pole(dampings[1], frictions[1]),), self.gravity, arm)
+
+    def drive(self, action: Vector) -> Vector:
+        return [self.motor_constant * self.max_voltage / self.resistance * action[0], 0]
+
+    def base_channels(self) -> list[Channel]:
+        return [Channel("arm", self.arm_limit), Channel("arm_dot", 15.0)]
+
+    def motor_energy(self) -> Value:
+        return 2 * self.drive([1.0])[0]  # over two radians
+
+    def pose(self, state: Vector, action: Vector) -> Pose:
+        arm = state[0], self.arm_length
+        return Pose(None, [state[2]], [self.pole_length], [0], action[0], self.arm_limit, arm)
+
+    def rules(self) -> dict[str, Rule]:
+        positive = ("arm_mass", "arm_length", "arm_limit", "resistance", "motor_constant", "max_voltage")
+        of_both_joints = dict.fromkeys(("damping", "friction"), Rule(low=0, size=2))
+        return super().rules() | dict.fromkeys(positive, POSITIVE) | of_both_joints

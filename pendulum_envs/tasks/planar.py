@@ -1,0 +1,65 @@
+"""What the cart-pole and the longer chains share: a `Chain`, on a cart unless `cart_mass` is None."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+from pendulum_envs.physics.arithmetic import Value, Vector
+from pendulum_envs.physics.chain import Cart, Chain
+from pendulum_envs.physics.plant import Link
+from pendulum_envs.tasks.base import Channel, Pose
+from pendulum_envs.tasks.rigid import RigidTask
+from pendulum_envs.tasks.rules import NOT_NEGATIVE, POSITIVE, Rule
+
+_FRICTIONS = ("friction", "cart_damping", "cart_friction")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlanarTask(RigidTask):
+    often_zero = (("damping", *_FRICTIONS), _FRICTIONS)
+
+    cart_mass: Value = 1.0
+    cart_damping: float = 0.0
+    cart_friction: float = 0.0
+    max_force: float = 10.0
+    track_limit: float = 2.4
+
+    @abstractmethod
+    def links(self) -> tuple[Link, ...]: ...
+
+    def torque_shares(self, action: Vector) -> Vector:
+        """In each joint, of its motor's limit."""
+        return [0] * self.link_count
+
+    @property
+    def plant(self) -> Chain:
+        cart = None if self.cart_mass is None else Cart(self.cart_mass, self.cart_damping, self.cart_friction)
+        return Chain(self.links(), self.gravity, cart)
+
+    def base_channels(self) -> list[Channel]:
+        return [] if self.cart_mass is None else [Channel("x", self.track_limit), Channel("x_dot", 4.0)]
+
+    def motor_energy(self) -> Value:
+        if self.cart_mass is None:
+            return 0.0
+        # To the links, the cart's acceleration is like gravity from the side.
+        acceleration = self.max_force / (self.cart_mass + sum(link.mass for link in self.links()))
+        return acceleration * sum(self.plant.moments()) / 2
+
+    def pose(self, state: Vector, action: Vector) -> Pose:
+        angles, lengths = self.plant.angles(state), [link.length for link in self.links()]
+        if self.cart_mass is None:
+            return Pose(None, angles, lengths, self.torque_shares(action))
+        return Pose(state[0], angles, lengths, self.torque_shares(action), action[0], self.track_limit)
+
+    def rules(self) -> dict[str, Rule]:
+        rules = super().rules() | {
+            "cart_damping": NOT_NEGATIVE,
+            "cart_friction": NOT_NEGATIVE,
+            "max_force": POSITIVE,
+            "track_limit": Rule(low=1e-3),
+        }
+        return rules if self.cart_mass is None else rules | {"cart_mass": POSITIVE}
+
+    def idle(self) -> dict[str, str]:
+        of_a_cart = ("cart_damping", "cart_friction", "max_force") if self.cart_mass is None else ()
+        return super().idle() | dict.fromkeys(of_a_cart, "there is no cart; give a cart_mass")

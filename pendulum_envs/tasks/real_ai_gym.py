@@ -1,0 +1,33 @@
+"""The double pendulum of DFKI's RealAIGym leaderboard (design C.1, model 1.0), as its simulator has it."""
+
+from dataclasses import dataclass
+
+from pendulum_envs.physics.arithmetic import Value
+from pendulum_envs.tasks.chains import ChainSwingUp
+
+MASSES, LENGTHS, COMS = (0.5234602302310271, 0.6255677234174437), (0.2, 0.3), (0.2, 0.25569305436052964)
+JOINT_INERTIAS = (0.031887199591513114, 0.05086984812807257)  # theirs are about the joints
+INERTIAS = tuple(
+    at_joint - mass * com**2 for at_joint, mass, com in zip(JOINT_INERTIAS, MASSES, COMS, strict=True)
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AcrobotSwingUp(ChainSwingUp):
+    longest_substep = 0.002  # their simulator's step
+
+    duration: int = 1000
+    dt: float = 0.01
+    gravity: float = 9.81
+    n_links: int = 2
+    link_masses: Value = MASSES
+    link_lengths: Value = LENGTHS
+    link_coms: Value = COMS
+    link_inertias: Value = INERTIAS
+    motors: tuple[int, ...] | None = (1,)
+    max_torque: float = 6.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class PendubotSwingUp(AcrobotSwingUp):
+    motors: tuple[int, ...] | None = (0,)
