@@ -26,6 +26,7 @@ test: .venv/for-test
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	.venv/bin/lint-imports
 	.venv/bin/pytest -n auto --maxprocesses 4 --dist worksteal
 
 # The demo from a wheel and from a git URL, installed read-only outside the checkout.

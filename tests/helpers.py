@@ -11,6 +11,7 @@ import pendulum_envs
 ROOT = Path(__file__).resolve().parent.parent
 IDS = list(pendulum_envs.TASKS)
 CART_POLE, TRIPLE, COUPLED, CART_DOUBLE, CART_TRIPLE = IDS[:5]
+QUADRUPLE, TRANSITIONS, ACROBOT, PENDUBOT, FURUTA = IDS[5:]
 CHAINS = [COUPLED, CART_DOUBLE, CART_TRIPLE]
 COMMAND = [sys.executable, "-m", "agents.cli"]
 
@@ -39,6 +40,11 @@ def assert_same(left, right):
             assert_same(own, other)
     else:
         np.testing.assert_array_equal(np.asarray(left), np.asarray(right), strict=True)
+
+
+def play(env, steps, seed=0):
+    env.action_space.seed(seed)
+    return [env.step(env.action_space.sample()) for _ in range(steps)]
 
 
 def same_weights(agent, other):

@@ -7,21 +7,17 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from helpers import CART_DOUBLE, CART_POLE, CHAINS, COUPLED, IDS, TRIPLE, assert_same, run_python
+from helpers import CART_DOUBLE, CART_POLE, CHAINS, COUPLED, IDS, TRIPLE, assert_same, play, run_python
 from hypothesis import given
 from hypothesis import strategies as st
 from stable_baselines3.common.env_checker import check_env as check_env_for_sb3
 
 OPTIONS = [{}, {"observation": "trig", "discrete_actions": 3, "action_repeat": 7}, {"sensors": 6}]
-
-
-def play(env, steps, seed=0):
-    env.action_space.seed(seed)
-    return [env.step(env.action_space.sample()) for _ in range(steps)]
+RIG = {"starts": "anywhere", "action_delay": 2, "pushes": 1.0, "observation_noise": 0.2, "encoder_step": 0.03}
 
 
 @pytest.mark.parametrize("env_id", IDS)
-@pytest.mark.parametrize("options", OPTIONS)
+@pytest.mark.parametrize("options", [*OPTIONS, RIG, {"observation": "pixels"}])
 def test_both_checkers_warn_of_nothing_but_infinite_bounds(env_id, options):
     gc.collect()  # or another test's garbage could warn in here
     with warnings.catch_warnings(record=True) as caught:
@@ -39,7 +35,7 @@ def test_importing_loads_nothing_heavy_and_the_module_form_needs_no_import():
 
 
 @pytest.mark.parametrize("env_id", IDS)
-@pytest.mark.parametrize("options", OPTIONS)
+@pytest.mark.parametrize("options", [*OPTIONS, RIG, RIG | OPTIONS[1]])
 def test_observations_are_fresh_and_inside_the_space(env_id, options):
     env = gym.make(f"pendulum_envs/{env_id}", **options)
     first, info = env.reset(seed=0)
@@ -66,10 +62,33 @@ def test_action_repeat_sums_rewards_and_keeps_the_duration(env_id, length, repea
     assert_same(single.unwrapped.state, repeated.unwrapped.state)
 
 
-def test_max_episode_steps_can_lengthen_an_episode():
-    env = gym.make(TRIPLE, max_episode_steps=450)
-    env.reset()
-    assert [step[3] for step in play(env, 450)] == [False] * 449 + [True]
+@pytest.mark.parametrize(
+    ("options", "calls"),
+    [
+        ({"max_episode_steps": None}, 1000),
+        ({"max_episode_steps": 1450}, 1450),
+        ({"duration": 200}, 200),
+        ({"duration": 200, "action_repeat": 3}, 67),
+        ({"duration": 200, "max_episode_steps": 150}, 150),
+        ({"duration": 1200, "max_episode_steps": -1}, 1200),
+        ({"duration": 2000, "action_repeat": 4}, 500),
+        ({"max_episode_steps": 2000, "action_repeat": 2}, 2000),
+        ({"max_episode_steps": 1000, "action_repeat": 2}, 1000),
+        ({"max_episode_steps": -1, "action_repeat": 2}, None),
+    ],
+)
+def test_an_episode_is_as_long_as_it_was_asked_to_be(options, calls):
+    single = gym.make(CART_POLE, **options)
+    for env in (single, gym.make(single.spec), gym.make_vec(CART_POLE, 1, **options)):
+        env.reset(seed=0)
+        rest = np.zeros(env.action_space.shape)
+        assert next((call for call in range(1, 2100) if env.step(rest)[3]), None) == calls
+
+
+@pytest.mark.parametrize("make", [gym.make, gym.make_vec])
+def test_a_duration_that_gymnasium_would_cut_short_is_refused(make):
+    with pytest.raises(ValueError, match="max_episode_steps=2000"):
+        make(CART_POLE, duration=2000)
 
 
 @given(st.floats(-3, 3), st.floats(-20, 20), st.floats(-15, 15))
@@ -148,6 +167,32 @@ def test_seeds_and_given_generators_decide_the_starts():
     assert starts(3) == starts(3) != starts(4)
     assert starts(generator=3) == starts(generator=3) != starts(generator=4)
     assert len({*starts(), *starts()}) == 4
+
+
+@pytest.mark.parametrize("make", [gym.make, lambda env_id: gym.make_vec(env_id, 3)])
+@pytest.mark.parametrize("seed", [None, 4])
+def test_restoring_np_random_replays_a_reset(make, seed):
+    env = make(CART_POLE)
+    env.reset(seed=seed)
+    saved, state = copy.deepcopy(env.np_random), env.np_random.bit_generator.state
+    starts = [env.reset()[0] for _ in range(3)]
+    assert len({start.tobytes() for start in starts}) == 3
+    env.np_random = saved
+    assert_same([env.reset()[0] for _ in range(3)], starts)
+    env.np_random.bit_generator.state = state
+    assert_same(env.reset()[0], starts[0])
+    for kind in (np.random.PCG64, np.random.MT19937):
+        twice = [setattr(env, "np_random", np.random.Generator(kind(9))) or env.reset()[0] for _ in range(2)]
+        assert_same(*twice)
+    env.np_random = np.random.default_rng(7)
+    assert_same(env.reset()[0], make(CART_POLE).reset(seed=7)[0])
+
+
+def test_a_generators_state_carries_the_next_start_to_another_env():
+    first, second = gym.make(CART_POLE), gym.make(CART_POLE)
+    first.reset(seed=1)
+    second.np_random.bit_generator.state = first.np_random.bit_generator.state
+    assert_same(first.reset(), second.reset())
 
 
 @pytest.mark.parametrize("env_id", IDS)
@@ -249,6 +294,24 @@ def test_a_bad_reset_is_named_and_changes_nothing(arguments, words):
         (COUPLED, "motors", []),
         (COUPLED, "motors", 1),
         (COUPLED, "discrete_actions", 10**6),
+        (COUPLED, "link_coms", [0.5, 0.5]),
+        (COUPLED, "link_inertias", -1),
+        (COUPLED, "damping", [0, 0, "a"]),
+        (CART_POLE, "dt", 0),
+        (CART_POLE, "action_delay", 1.5),
+        (CART_POLE, "observation_noise", [0.1] * 3),
+        (CART_POLE, "starts", "everywhere"),
+        (CART_POLE, "render_size", 100),
+        (CART_POLE, "randomize", {"pole_mass": (0.3, 0.1)}),
+        # These are good values that could have no effect.
+        (CART_POLE, "sensor_noise", 0.3),
+        (CART_POLE, "upright_noise", 0.3),
+        (CART_POLE, "push_interval", 0.3),
+        (CART_POLE, "frame_stack", 3),
+        (COUPLED, "max_force", 3),
+        (COUPLED, "cart_friction", 3),
+        (CART_DOUBLE, "max_torque", 3),
+        (TRIPLE, "dt", 0.1),
     ],
 )
 def test_a_bad_option_is_named(env_id, name, value):
@@ -258,7 +321,7 @@ def test_a_bad_option_is_named(env_id, name, value):
 
 
 def test_stepping_before_a_reset_and_blowing_up_are_errors():
-    env = gym.make(COUPLED, link_masses=1e-6)
+    env = gym.make(COUPLED, link_masses=1e-6, substeps=5)
     with pytest.raises(gym.error.ResetNeeded):
         env.step([0, 0, 0])
     env.reset(seed=0)

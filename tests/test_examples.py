@@ -12,6 +12,12 @@ CODE = re.compile(r"```python\n(.*?)```", re.DOTALL)
 EXPECTED = {
     "quick_start": lambda printed: printed.endswith(": solved\n"),
     "energy_lqr": lambda printed: printed.endswith(": solved\n"),
+    "mppi": lambda printed: printed.endswith(": solved\n"),
+    "lqr_from_model": lambda printed: printed.count("upright") == 3 and "fell" not in printed,
+    "fit_constants": lambda printed: (
+        len(pairs := re.findall(r"found ([\d.]+), true ([\d.]+)", printed)) == 4
+        and all(float(found) == pytest.approx(float(true), rel=0.03) for found, true in pairs)
+    ),
     "top_episodes": lambda printed: len(re.findall(r"\d+", printed)) == 5,
     "own_study": lambda printed: "| noise=1.0 |" in printed and "| noise=3.0 |" in printed,
     "deep_fitted_q_maze": lambda printed: (

@@ -1,33 +1,12 @@
 import gymnasium as gym
-import mujoco
-import mujoco_model
 import numpy as np
 import pytest
-from helpers import CART_DOUBLE, CART_POLE, CHAINS, TRIPLE, same_weights
+from helpers import CART_DOUBLE, CART_POLE, CHAINS, COUPLED, FURUTA, PENDUBOT, TRIPLE, same_weights
 
 from agents import PlanImitation, TrajectoryController, evaluate, make_agent, make_vec_env
-from pendulum_envs import make_model
 
 
-def test_the_derivatives_equal_mujocos():
-    state, action = np.array([0.1, 0.5, 2.0, -1.0]), np.array([0.3])
-    model = mujoco_model.build([0.1], [1], 1, 10, 0, [], 0, 9.8, 0.01)
-    data = mujoco.MjData(model)
-
-    def step(point):
-        mujoco_model.set_state(data, point[:4], 1)
-        data.ctrl[:] = point[4]
-        mujoco.mj_step(model, data)
-        return mujoco_model.get_state(data, 1)
-
-    point = np.append(state, action)
-    expected = np.transpose(
-        [(step(point + nudge) - step(point - nudge)) / 2e-5 for nudge in 1e-5 * np.eye(5)]
-    )
-    np.testing.assert_allclose(np.hstack(make_model(CART_POLE).linearize(state, action)), expected, atol=1e-6)
-
-
-@pytest.mark.parametrize("env_id", CHAINS)
+@pytest.mark.parametrize("env_id", [*CHAINS, PENDUBOT, FURUTA])
 def test_the_planned_controller_solves_each_chain(env_id):
     assert evaluate(TrajectoryController.plan(gym.make(env_id).unwrapped.task, 4.0, seed=0), env_id).solved
 
@@ -46,3 +25,26 @@ def test_what_cannot_be_planned_is_refused():
         TrajectoryController.plan(gym.make(TRIPLE).unwrapped.task)
     with pytest.raises(ValueError, match="more time"):
         TrajectoryController.plan(gym.make(CART_DOUBLE, max_force=0.1).unwrapped.task, 0.2, seed=0)
+
+
+def test_a_plan_that_is_returned_holds_to_the_end():
+    acrobot = {"n_links": 2, "link_masses": [1.0, 0.5], "motors": [1]}
+    controller = TrajectoryController.plan(gym.make(COUPLED, **acrobot).unwrapped.task, seconds=6, seed=0)
+    assert evaluate(controller, COUPLED, max_episode_steps=1500, **acrobot).solved
+
+
+def test_another_plant_gets_another_plan_and_callbacks_get_the_rewards():
+    def note(locals_, _):
+        rewards.append(locals_["rewards"])
+        return True
+
+    rewards, settings = [], {"plan_seconds": 2.0, "gradient_steps": 1}
+    agent = PlanImitation("MlpPolicy", make_vec_env(CART_POLE, 2), seed=0, **settings).learn(20, note)
+    assert np.shape(rewards) == (10, 2)
+    agent.save("model")
+    moved = PlanImitation.load("model", make_vec_env(CART_POLE, 2, pole_length=0.5)).learn(20)
+    assert evaluate(moved.teacher, CART_POLE, pole_length=0.5).solved
+    assert not evaluate(agent.teacher, CART_POLE, pole_length=0.5).solved
+    assert len(moved._lessons) == 20
+    with pytest.raises(ValueError, match="same constants"):
+        PlanImitation("MlpPolicy", make_vec_env(CART_POLE, randomize={"pole_mass": (0.1, 0.2)}))

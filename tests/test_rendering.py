@@ -2,10 +2,12 @@ import gymnasium as gym
 import imageio.v3 as iio
 import numpy as np
 import pytest
-from helpers import CART_POLE, IDS, TRIPLE, run_python
+from helpers import CART_POLE, IDS, TRANSITIONS, TRIPLE, run_python
+from hypothesis import assume, given
+from hypothesis import strategies as st
 
-from pendulum_envs import rendering
-from pendulum_envs.rendering import pygame
+from pendulum_envs.rendering import view as rendering
+from pendulum_envs.rendering.shapes import pygame
 
 
 def where(frame, colour):
@@ -25,7 +27,7 @@ def test_frames_are_fresh_and_follow_the_state(env_id):
     env = gym.make(env_id, render_mode="rgb_array")
     env.reset(seed=0)
     first = env.render()
-    assert where(first, rendering.LINKS[0])[1].mean() > rendering.HEIGHT / 2  # it hangs
+    assert where(first, rendering.LINKS[0])[1].mean() > 200 or env_id == TRANSITIONS  # it hangs
     for _ in range(20):
         env.step(np.ones(env.action_space.shape, env.action_space.dtype))
         last = env.render()
@@ -97,3 +99,65 @@ def test_a_batch_draws_what_single_envs_draw():
         envs.step(np.array([[1.0], [-1.0]]))
         frames.append(envs.render())
     np.testing.assert_array_equal(*frames)
+
+
+@pytest.mark.parametrize("make", [gym.make, gym.make_vec])
+def test_rendering_without_a_mode_warns(make):
+    env = make(CART_POLE)
+    env.reset()
+    with pytest.warns(UserWarning, match="render_mode"):
+        assert env.render() is None
+
+
+@pytest.mark.parametrize("env_id", IDS)
+def test_drawing_needs_nothing_that_plain_pygame_lacks(env_id, monkeypatch):
+    monkeypatch.delattr(pygame.draw, "aacircle")
+    monkeypatch.delattr(pygame.draw, "aaline")  # which has no width there
+    monkeypatch.delattr(pygame, "Window")
+    with gym.make(env_id, render_mode="human") as env:
+        env.reset()
+        env.step(np.ones(env.action_space.shape, env.action_space.dtype))
+        assert not env.unwrapped.window.closed
+
+
+@pytest.mark.parametrize("env_id", IDS)
+def test_a_clean_frame_shows_the_state_and_nothing_else(env_id):
+    env = gym.make(env_id, render_mode="rgb_array", render_overlay=False, render_size=(200, 120))
+    env.reset(seed=0)
+    for _ in range(20):
+        env.step(np.ones(env.action_space.shape, env.action_space.dtype))
+        moving = env.render()
+    env.reset(options={"state": env.unwrapped.state})
+    assert moving.shape == (120, 200, 3) and (env.render() == moving).all()
+    assert len(where(moving, rendering.LINKS[0])[0]) > 0
+
+
+def test_the_view_follows_an_assigned_length():
+    env, short = (gym.make(CART_POLE, render_mode="rgb_array", pole_length=length) for length in (1.0, 0.3))
+    for each in (env, short):
+        each.reset(seed=0)
+        each.render()
+    env.unwrapped.pole_length = 0.3
+    env.reset(seed=0)
+    assert (env.render() == short.render()).all()
+
+
+@given(st.floats(-2.4, 2.4), st.floats(-3.14, 3.14))
+def test_pixels_show_where_the_cart_and_the_pole_are(x, theta):
+    env = gym.make(CART_POLE, observation="pixels", frame_size=(288, 144), frame_stack=1)
+    (frame,) = env.reset(options={"state": [x, 0, theta, 0]})[0]
+    scale = (288 / 2 - 5 * 144 / 45) / 2.4
+    rows, columns = np.nonzero(frame == 255)
+    middle = (columns.mean() + 0.5 - 144) / scale, (72 - rows.mean() - 0.5) / scale
+    assume(abs(x + np.sin(theta)) < 2.6)  # or the pole's end is out of view
+    assert middle == pytest.approx((x + np.sin(theta) / 2, np.cos(theta) / 2), abs=0.02)
+
+
+def test_pixels_stack_the_latest_frames_and_show_less_than_a_pixel_of_motion():
+    env = gym.make(CART_POLE, observation="pixels", frame_stack=3)
+    first, _ = env.reset(options={"state": [0, 0.5, 1, 0]})
+    second, third = (env.step([0.0])[0] for _ in range(2))
+    assert (first.shape, first.dtype) == ((3, 36, 72), np.uint8) and (first == first[0]).all()
+    np.testing.assert_array_equal(third[:2], [first[2], second[2]])
+    assert (third[2] != third[1]).any()
+    assert not env.reset(options={"state": [1e8, 0, 0, 0]})[0].any()

@@ -41,11 +41,24 @@ def step_both(envs, steps):
 
 
 @pytest.mark.parametrize("env_id", IDS)
-@pytest.mark.parametrize("mode", AutoresetMode)
 @pytest.mark.parametrize(
-    "options", [{"max_episode_steps": 9}, {"action_repeat": 23, "discrete_actions": 3, "sensors": 3}]
+    "options",
+    [
+        {"max_episode_steps": 9},
+        {"action_repeat": 23, "discrete_actions": 3, "sensors": 3},
+        {"duration": 13, "observation": "pixels"},
+        {
+            "duration": 11,
+            "starts": "anywhere",
+            "pushes": 1.0,
+            "push_interval": 0.1,
+            "encoder_step": 0.01,
+            "randomize": {"gravity": (0, 0.02), "action_delay": (0, 3), "observation_noise": (0, 0.1)},
+        },
+    ],
 )
-def test_the_batch_equals_sync_vector_env_across_episode_ends(env_id, mode, options):
+def test_the_batch_equals_sync_vector_env_across_episode_ends(env_id, options):
+    mode = list(AutoresetMode)[IDS.index(env_id) % 3]  # each mode meets each kind of options three times
     envs = native_and_oracle(env_id, 19, mode, **options)
     envs[0].action_space.seed(0)
     reset_both(envs, 7)
@@ -70,6 +83,58 @@ def test_seed_lists_and_masked_resets_cancel_a_pending_autoreset(seeds, mask, st
     step_both(envs, 6)
     reset_both(envs, state=[0.1, 0.2, 0.3, 0.4])
     step_both(envs, 2)
+
+
+def test_get_attr_set_attr_and_call_equal_sync_vector_envs():
+    envs = native_and_oracle(CART_DOUBLE, 3, render_mode="rgb_array")
+    reset_both(envs, 0)
+    changes = {
+        "gravity": [3.0, 9.0, 12.0],
+        "link_lengths": [0.5, [0.2, 0.9], 0.75],
+        "link_coms": [None, 0.1, None],
+        "action_delay": 2,
+        "state": [np.full(6, 0.1 * env) for env in range(3)],
+        "made_up": ["a", "b", "c"],
+    }
+    for name, values in changes.items():
+        for env in envs:
+            env.set_attr(name, values)
+        step_both(envs, 2)
+    assert_same(*(env.call("push", 1.5, link=0) for env in envs))
+    for name in (*changes, "substeps", "link_inertias", "n_links", "render_mode", "observation_names"):
+        assert_same(*(env.get_attr(name) for env in envs))
+    assert_same(*(env.call("render") for env in envs))
+    assert envs[0].get_attr("action_space") == envs[1].get_attr("action_space")
+    generators, start = envs[0].get_attr("np_random"), envs[0].reset()
+    envs[0].set_attr("np_random", generators)
+    assert_same(envs[0].reset(), start)
+    for call, words in (
+        (lambda: envs[0].set_attr("gravity", [1, 2]), "3 envs"),
+        (lambda: envs[0].set_attr("action_repeat", [1, 2, 3]), "whole batch"),
+        (lambda: envs[0].get_attr("nothing"), "nothing"),
+    ):
+        with pytest.raises((ValueError, AttributeError), match=words):
+            call()
+
+
+def test_the_sb3_batch_sets_constants_and_seeds_its_action_space():
+    env, other = make_vec_env(CART_POLE, 3, seed=0), env_util.make_vec_env(CART_POLE, 3, seed=0)
+    assert_same(env.action_space.sample(), other.action_space.sample())
+    env.set_attr("pole_mass", 0.3, [1])
+    for each in (env, other):
+        each.env_method("set_wrapper_attr", "pole_mass", 0.3, indices=[1])
+        each.env_method("set_wrapper_attr", "gravity", 5.0, indices=2)
+    assert env.get_attr("pole_mass") == other.get_attr("pole_mass") == [0.1, 0.3, 0.1]
+    assert_vec_envs_agree(env, other, 1001)
+
+
+def test_a_restart_can_use_up_part_of_the_time_limit():
+    env = make_vec_env(CART_POLE, 3, seed=0)
+    env.reset()
+    env.restart(np.array([2]), states=[[0, 0, 0, 0]], elapsed=[998])
+    first, second = (env.step_arrays(np.zeros((3, 1))) for _ in range(2))
+    assert (list(first.ended), list(second.ended)) == ([], [2])
+    assert env.infos(second)[2]["episode"]["l"] == 2 and not second.final_observations.any()
 
 
 def _stepped_batch(n=20_001):

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pendulum_envs.physics.arithmetic import Value, Vector, maximum, sqrt
 from pendulum_envs.physics.plant import Plant
 
-# Chosen by measurement: docs/physics.md gives the energy drift that it leads to.
-WHIP_STEPS = 3.3
+# Chosen by measurement: docs/physics.md gives the energy drift that they lead to.
+WHIP_STEPS, MORE_FOR_TWO_LINKS = 0.94, 1.2
 
 
 def rk4_step(derivative: Callable[[Vector], Vector], state: Vector, dt: Value) -> Vector:
@@ -27,8 +27,10 @@ def steps_a_second(plant: Plant, energy: Value) -> Value:
     mobilities = plant.mobilities()
     # The spin of the lightest joint, were all the energy to gather in it as in a whip's end.
     whip = sqrt(2 * energy * functools.reduce(maximum, mobilities[plant.first_link :]))
-    # The error goes with the fourth power of the step, and a faster plant has more swings in an episode.
-    for_accuracy = WHIP_STEPS / len(plant.links) ** 0.7 * whip * sqrt(sqrt(whip))
+    # Steps grow faster than that spin, as its power 11/8, since an episode then holds more swings too.
+    fourth_root = sqrt(sqrt(whip))
+    for_accuracy = WHIP_STEPS * whip * fourth_root * sqrt(fourth_root)
+    for_accuracy *= MORE_FOR_TWO_LINKS if len(plant.links) == 2 else 1.0
     # A step must not outlast the time in which friction could stop a joint.
     for_stability = sum(drag * mobility for drag, mobility in zip(plant.drags(), mobilities, strict=True))
     return maximum(for_accuracy, for_stability)
