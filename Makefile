@@ -58,7 +58,7 @@ test-ecosystem: .venv-ecosystem/ready .venv-rllib/ready
 
 # gymnasium-cartpole-swingup asks for plain pygame, which would overwrite pygame-ce.
 .venv-bench/ready: $(SETUP)
-	$(call install,.venv-bench,$(TORCH) -e . envpool==1.2.5 gymnax==1.1.0 mujoco)
+	$(call install,.venv-bench,$(TORCH) -e . envpool==1.2.5 gymnax==1.1.0 mujoco opencv-python-headless)
 	.venv-bench/bin/python -m pip install --quiet --no-deps gymnasium-cartpole-swingup==0.1.8
 	touch $@
 

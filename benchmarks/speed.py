@@ -3,131 +3,32 @@
 import importlib
 import os
 import platform
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 os.environ["SDL_VIDEODRIVER"] = os.environ["SDL_AUDIODRIVER"] = "dummy"
-sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))  # for the MuJoCo model
 
-import envpool
 import gymnasium as gym
-import gymnax
-import jax
-import mujoco
-import mujoco.rollout
-import mujoco_model
 import numpy as np
+import peers
 import torch as th
 from stable_baselines3 import PPO
 from stable_baselines3.common import env_util
 from stable_baselines3.common.buffers import ReplayBuffer
 from tables import publish
+from timing import CORES, Work, batch, compare, random_actions, rates, short, single
 
 from agents import NGnetActorCritic, TopEpisodesReplayBuffer, make_agent, make_vec_env
-from pendulum_envs import TASKS, namespaced
+from pendulum_envs import TASKS, make_model, namespaced
 
-OURS, ROUNDS, CORES = namespaced("CartPoleSwingUp-v0"), 5, len(os.sched_getaffinity(0))
-Work = Callable[[], float]  # does something, and returns how many units of it
-
-
-def rates(*works: Work) -> list[float]:
-    """Units a second: the median of rounds that take turns, after one to warm up."""
-    samples: list[list[float]] = [[] for _ in works]
-    for _ in range(ROUNDS + 1):
-        for own, work in zip(samples, works, strict=True):
-            start = time.perf_counter()
-            own.append(work() / (time.perf_counter() - start))
-    return [statistics.median(own[1:]) for own in samples]
-
-
-def short(rate: float) -> str:
-    size, prefix = (1e9, "G") if rate >= 1e9 else (1e6, "M") if rate >= 1e6 else (1e3, "k")
-    return f"{rate / size:.3g}{prefix}"
-
-
-def compare(interface: str, target: float, ours: Work, peers: dict[str, Work]) -> list[str]:
-    own, *others = rates(ours, *peers.values())
-    ranked = sorted(zip(others, peers, strict=True), reverse=True)
-    row = [interface, short(own), ", ".join(f"{name} {short(rate)}" for rate, name in ranked)]
-    print(row := [*row, f"{own / max(others):.1f}x", f"{target:g}x"], flush=True)
-    return row
-
-
-def random_actions(space: gym.Space, count: int) -> list[Any]:
-    space.seed(0)
-    return [space.sample() for _ in range(8)] * (count // 8)
-
-
-def single(env_id: str, render: bool = False) -> Work:
-    env = gym.make(env_id, render_mode="rgb_array" if render else None)
-    env.reset(seed=0)
-    actions = random_actions(env.action_space, 1000 if render else 50_000)
-
-    def work() -> float:
-        pixels = 0
-        for action in actions:
-            _, _, terminated, truncated, _ = env.step(action)
-            if render:
-                pixels += env.render().size // 3
-            if terminated or truncated:
-                env.reset()
-        return pixels or len(actions)
-
-    return work
-
-
-def stepping(step: Callable[[Any], Any], space: gym.Space, n: int) -> Work:
-    """A whole episode of ours at least, so that resets count."""
-    actions = random_actions(space, 1008 * max(1, 2048 // n))
-
-    def work() -> float:
-        for action in actions:
-            step(action)
-        return n * len(actions)
-
-    return work
-
-
-def batch(env_id: str, n: int) -> Work:
-    envs = gym.make_vec(env_id, n, "vector_entry_point")
-    envs.reset(seed=0)
-    return stepping(envs.step, envs.action_space, n)
-
-
-def envpool_batch(n: int) -> Work:
-    envs, space = (
-        envpool.make_gymnasium("CartPole-v1", num_envs=n),
-        gym.spaces.MultiDiscrete([2] * n, np.int32),
-    )
-    envs.reset()
-    actions = random_actions(space, max(16, 100_000 // n))  # it is too slow for more
-    return lambda: n * len([envs.step(action)[1].size for action in actions])
-
-
-def gymnax_batch(n: int) -> Work:
-    env, params = gymnax.make("CartPole-v1")
-    key = jax.random.key(0)
-    carried = key, jax.vmap(env.reset, (0, None))(jax.random.split(key, n), params)[1]
-
-    @jax.jit
-    def advance(key: Any, state: Any, actions: Any) -> Any:
-        keys = jax.random.split(key, n + 1)
-        observations, state, *outcome = jax.vmap(env.step, (0, 0, 0, None))(keys[1:], state, actions, params)
-        return (keys[0], state), observations, outcome
-
-    def step(actions: np.ndarray) -> None:
-        nonlocal carried
-        carried, observations, _ = advance(*carried, actions)
-        observations.block_until_ready()
-
-    return stepping(step, gym.spaces.MultiDiscrete([2] * n, np.int32), n)
+OURS, TRIPLE = namespaced("CartPoleSwingUp-v0"), namespaced("CartTriplePoleSwingUp-v0")
+SIZES, HORIZON = (16, 256, 4096, 65_536), 200
 
 
 def sb3_batch(envs: Any, steps: int) -> Work:
@@ -170,25 +71,50 @@ def replay(buffer_class: type[ReplayBuffer], episodes: int, **options: int) -> W
     return work
 
 
-def mujoco_batch(env_id: str, n: int = 4096, steps: int = 2) -> Work:
-    task = gym.make(env_id).unwrapped.task
-    chain, joints = task.chain, task.driven_joints
-    plant = (
-        chain.masses,
-        chain.lengths,
-        chain.cart_mass,
-        task.max_force,
-        task.max_torque,
-        joints,
-        chain.damping,
+def rollout(n: int) -> Work:
+    model, rng = make_model(OURS), np.random.default_rng(0)
+    starts, actions = rng.uniform(-1, 1, (n, 4)), rng.uniform(-1, 1, (n, HORIZON, 1))
+    return lambda: sum(model.rollout(starts, actions)[1].size for _ in range(max(1, 4096 // n)))
+
+
+def randomised(env_id: str, names: tuple[str, ...]) -> Work:
+    """Each within a fifth of its default."""
+    defaults = {name: getattr(gym.make(env_id).unwrapped, name) for name in names}
+    return batch(
+        env_id, 4096, randomize={name: (0.8 * value, 1.2 * value) for name, value in defaults.items()}
     )
-    model = mujoco_model.build(*plant, chain.gravity, task.dt / task.substeps)
-    model.opt.enableflags = 0  # no energy
-    starts, pool = np.zeros((n, 1 + 2 * model.nq)), mujoco.rollout.Rollout(nthread=CORES)
-    starts[:, 1 + chain.first_link] = 3.0
-    controls = np.random.default_rng(0).uniform(-1, 1, (n, steps, model.nu)).repeat(task.substeps, axis=1)
-    datas = [mujoco.MjData(model) for _ in range(CORES)]
-    return lambda: len(pool.rollout(model, datas, starts, controls)[0]) * steps
+
+
+def rigs_and_model() -> Iterator[list[str]]:
+    for env_id, names in ((OURS, ("pole_mass", "pole_length")), (TRIPLE, ("link_masses", "link_lengths"))):
+        ours, name = randomised(env_id, ("cart_mass", *names)), env_id.partition("/")[2]
+        yield compare(f"{name}, 4,096 envs, randomised", 0.7, ours, {"not randomised": batch(env_id, 4096)})
+    theirs = {"AddRenderObservation": peers.rendered_pixels(72, 36)}
+    yield compare('observation="pixels", 1,024 envs', 200, batch(OURS, 1024, observation="pixels"), theirs)
+    model, states = make_model(TRIPLE), np.random.default_rng(0).uniform(-2, 2, (4096, 8))
+    yield compare(
+        "model.linearize, three links, 4,096 points",
+        100,
+        lambda: sum(len(model.linearize(states, [0.0])[0]) for _ in range(20)),
+        {"mjd_transitionFD": peers.mujoco_derivatives(TRIPLE, states)},
+    )
+
+
+def beside_jax() -> Iterator[list[str]]:
+    for n in SIZES:
+        theirs = {
+            "Gymnasium": batch(peers.PEER_ID, n),
+            "gymnax": peers.gymnax_scan(n, 1000 if n <= 4096 else 200),
+            "EnvPool": peers.envpool_ways(n),
+        }
+        yield compare(f"gym.make_vec(id, {n:,}).step", 2, batch(OURS, n), theirs)
+    for n in SIZES:
+        yield compare(
+            f"model.rollout, {n:,} cart-poles", 10, rollout(n), {"gymnax": peers.gymnax_scan(n, HORIZON)}
+        )
+    for n in SIZES[::3]:
+        bare = {"gymnax's step_env": peers.gymnax_scan(n, HORIZON, resets=False)}
+        yield compare(f"model.rollout, {n:,} cart-poles", None, rollout(n), bare)
 
 
 def comparisons() -> Iterator[list[str]]:
@@ -202,7 +128,7 @@ def comparisons() -> Iterator[list[str]]:
         {"CartPole-v1": single("CartPole-v1"), "gymnasium-cartpole-swingup": single("CartPoleSwingUp-v0")},
     )
     for n, target in ((16, 10), (1024, 50)):
-        theirs = sb3_batch(env_util.make_vec_env("CartPole-v1", n), 32_768 // n)
+        theirs = sb3_batch(env_util.make_vec_env("CartPole-v1", n), max(peers.SEVERAL_EPISODES, 32_768 // n))
         yield compare(
             f"agents.make_vec_env, {n:,} envs",
             target,
@@ -231,12 +157,10 @@ def comparisons() -> Iterator[list[str]]:
             f"{env_id}, 4,096 envs",
             100,
             batch(namespaced(env_id), 4096),
-            {"mujoco.rollout": mujoco_batch(env_id)},
+            {"mujoco.rollout": peers.mujoco_rollout(env_id)},
         )
-    # Last, because the threads of JAX and EnvPool might slow whatever follows.
-    for n in (16, 256, 4096, 65_536):
-        peers = {"Gymnasium": batch("CartPole-v1", n), "gymnax": gymnax_batch(n), "EnvPool": envpool_batch(n)}
-        yield compare(f"gym.make_vec(id, {n:,}).step", 3, batch(OURS, n), peers)
+    yield from rigs_and_model()
+    yield from beside_jax()  # last, because the threads of JAX and EnvPool might slow whatever follows
 
 
 def fresh_process(code: str, cache: str) -> tuple[float, str]:
@@ -252,7 +176,10 @@ def start_up() -> Iterator[list[str]]:
     step = (
         "import gymnasium as g, pendulum_envs; e = g.make({!r}); e.reset(); e.step(e.action_space.sample())"
     )
-    programs = {f"first step of {env_id}": step.format(env_id) for env_id in (*TASKS,)[::4]}
+    programs = {
+        f"first step of {env_id}": step.format(env_id)
+        for env_id in ("CartPoleSwingUp-v0", "CartTriplePoleSwingUp-v0")
+    }
     programs |= {
         f"first episode of {name}": f"import agents; agents.make_agent({name!r}).learn(1000)"
         for name in ("ngnet", "ae")
@@ -266,7 +193,7 @@ def start_up() -> Iterator[list[str]]:
 def scaling() -> Iterator[list[str]]:
     for env_id in TASKS:
         own = namespaced(env_id)
-        yield [env_id, *map(short, rates(single(own), *(batch(own, n) for n in (16, 256, 4096))))]
+        yield [env_id, *map(short, rates(single(own), *(batch(own, n) for n in (16, 4096))))]
 
 
 def memory() -> Iterator[list[str]]:
@@ -296,6 +223,6 @@ if __name__ == "__main__":
         list(comparisons()),
         f"{machine}.",
     )
-    publish("every env", ["steps a second", "one env", "16", "256", "4,096"], list(scaling()))
+    publish("every env", ["steps a second", "one env", "16", "4,096"], list(scaling()))
     publish("start-up", ["from launching Python to", "first time", "later"], list(start_up()))
     publish("growth", ["envs", "ns for an env's step", "bytes for an env"], list(memory()))

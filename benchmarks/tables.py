@@ -12,4 +12,7 @@ def publish(name: str, header: list[str], rows: list[list[str]], note: str = "")
     text = markdown_table(header, rows) + (f"\n{note}\n" if note else "")
     print(text)
     place = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    PAGE.write_text(place.sub(lambda _: text, PAGE.read_text("utf-8")), "utf-8")
+    page, found = place.subn(lambda _: text, PAGE.read_text("utf-8"))
+    if not found:
+        raise ValueError(f"{PAGE.name} has no place marked <!-- {name} -->")
+    PAGE.write_text(page, "utf-8")

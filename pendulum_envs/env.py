@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 
 from pendulum_envs import seeding, spaces
+from pendulum_envs.checks import check_count
 from pendulum_envs.episode_length import limit_of_gym_make
 from pendulum_envs.interface import SimulatorInterface
 from pendulum_envs.rendering.display import RENDER_MODES
@@ -34,19 +35,23 @@ class PendulumEnv(SimulatorInterface, gym.Env):  # type: ignore[misc]
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         simulator, me = self._simulator, self._simulator.everyone
-        start = self._checked_start(me, options or {})
-        stream = seeding.stream_of(self.np_random) if seed is None else seeding.stream_of_seed(seed)
-        super().reset(seed=None if seed is None else int(seed))
-        simulator.set_streams(me, stream)
-        start()
-        seeding.keep_stream(self.np_random, stream + 1)
+        start = self._checked_start(me, options) if options else None
+        if seed is not None:
+            check_count("seed", seed, low=0, high=seeding.MAX_SEED)
+            super().reset(seed=int(seed))
+        stream = seeding.take_stream(self.np_random, seed)
+        if start:
+            simulator.set_streams(me, stream)
+            start()
+            observation, height = simulator.observations(me)[0], simulator.heights(me).item()
+        else:
+            observation, height = simulator.reset_one(stream)
         self._has_reset = True
         if self._shows_steps:
             self._show()
-        return self._observed(simulator.observations(me))[0], {
-            "height": simulator.heights(me).item(),
-            "step": 0,
-        }
+        if self._frame_shape:
+            observation = self._observed(observation[None])[0]
+        return observation, {"height": height, "step": 0}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if not self._has_reset:
@@ -59,7 +64,7 @@ class PendulumEnv(SimulatorInterface, gym.Env):  # type: ignore[misc]
         return observation, reward, terminated, truncated, {"height": height, "step": step}
 
     def render(self) -> Any:
-        return self._draw(0)
+        return self._render(0)
 
     def close(self) -> None:
         self._close_window()

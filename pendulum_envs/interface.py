@@ -1,24 +1,20 @@
-"""What the single env and the batch have in common: constants as attributes, resets and rendering."""
+"""What the single env and the batch have in common: constants as attributes, and the checks of a reset."""
 
 import dataclasses
 import functools
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from gymnasium.error import ResetNeeded
 
 from pendulum_envs.checks import check_choice
 from pendulum_envs.engine.simulator import Simulator
 from pendulum_envs.episode_length import episode_limits
-from pendulum_envs.rendering.display import RENDER_ARGUMENTS, Display
+from pendulum_envs.rendering.display import Rendering
 from pendulum_envs.rendering.pixels import paint
 from pendulum_envs.tasks.base import Task
 from pendulum_envs.tasks.building import argument_names, build_task, changed_from_default
-
-if TYPE_CHECKING:
-    from pendulum_envs.rendering.window import Window
 
 _SHAPE_THE_SPACES = ("n_links", "observation", "sensors", "discrete_actions", "frame_size", "frame_stack")
 
@@ -29,12 +25,11 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return array
 
 
-class SimulatorInterface:
+class SimulatorInterface(Rendering):
     """A mixin for an env over a `Simulator`. Each of the task's arguments is an attribute."""
 
     metadata: dict[str, Any]
     _arguments: frozenset[str] = frozenset()
-    _display: Display | None = None  # here, since Gymnasium also closes an env whose constructor failed
 
     def _attach(
         self,
@@ -45,13 +40,14 @@ class SimulatorInterface:
         options: dict[str, Any],
     ) -> None:
         randomize = options.pop("randomize", None)
-        looks = {name: options.pop(name) for name in RENDER_ARGUMENTS if name in options}
+        self.render_mode = render_mode
+        for name in options.keys() & {"render_overlay", "render_size"}:
+            setattr(self, name, options.pop(name))
         task, self._limit = build_task(source, options), limit
-        self._display = Display(render_mode, type(task).__name__, **looks)
         self._simulator = Simulator(task, n_envs, randomize)
         self._simulator.check_takes_effect(task, changed_from_default(task, options))
         self._frame_shape = task.frame_shape if task.observation == "pixels" else None
-        self._has_reset, self._shows_steps = False, render_mode == "human"
+        self._has_reset = False
         self.metadata = dict(self.metadata)
         self._follow_the_task()
         if taken := [name for name in argument_names(task) if hasattr(self, name)]:
@@ -169,10 +165,6 @@ class SimulatorInterface:
         self._check_reset("push")
         self._simulator.push(self._simulator.everyone, spin, link)
 
-    def _check_reset(self, method: str) -> None:
-        if not self._has_reset:
-            raise ResetNeeded(f"call reset() before {method}()")
-
     def _checked_start(self, envs: np.ndarray, options: Mapping[str, Any]) -> functools.partial[None]:
         """The reset of these envs, to be called once nothing else can fail."""
         simulator, constants = self._simulator, {}
@@ -196,54 +188,3 @@ class SimulatorInterface:
     def _observed(self, values: np.ndarray) -> np.ndarray:
         """The simulator's observations as users get them."""
         return paint(values, self._frame_shape) if self._frame_shape else values
-
-    # Rendering.
-
-    @property
-    def render_mode(self) -> str | None:
-        return self._display and self._display.mode
-
-    @render_mode.setter
-    def render_mode(self, mode: str | None) -> None:
-        self._restyle(mode=mode)
-        self._shows_steps = mode == "human"
-
-    @property
-    def render_overlay(self) -> bool:
-        return bool(self._display and self._display.overlay)
-
-    @render_overlay.setter
-    def render_overlay(self, overlay: bool) -> None:
-        self._restyle(render_overlay=overlay)
-
-    @property
-    def render_size(self) -> tuple[int, int] | None:
-        return self._display and self._display.size
-
-    @render_size.setter
-    def render_size(self, size: tuple[int, int]) -> None:
-        self._restyle(render_size=size)
-
-    @property
-    def window(self) -> "Window | None":
-        return self._display and self._display.window
-
-    def _restyle(self, **changes: Any) -> None:
-        assert self._display
-        self._display = self._display.restyled(**changes)
-
-    def _draw(self, env: int) -> np.ndarray | None:
-        """A frame in `rgb_array` mode. In `human` mode every step is shown already."""
-        assert self._display
-        if self._display.mode:
-            self._check_reset("render")
-        return self._display.render(self._simulator, env)
-
-    def _show(self) -> None:
-        """Put the first env in the window, in real time."""
-        assert self._display
-        self._display.show(self._simulator)
-
-    def _close_window(self) -> None:
-        if self._display:
-            self._display.close()

@@ -1,5 +1,6 @@
 """The envs of a batch one by one: `get_attr`, `set_attr` and `call`, as `SyncVectorEnv` has them."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,7 +39,7 @@ class Members(SimulatorInterface):
             self._push_of(envs, *args, **kwargs)
             return [None] * len(envs)
         if name == "render":
-            return [self._draw(env) for env in envs.tolist()]
+            return [self._render(env) for env in envs.tolist()]
         if name == "has_wrapper_attr":
             return [hasattr(self, *args)] * len(envs)
         if name == "get_wrapper_attr":
@@ -59,9 +60,7 @@ class Members(SimulatorInterface):
         if name == "task":
             return [simulator.task_of(env).settled() for env in envs.tolist()]
         if name == "np_random":  # copies, which `set_attr` takes back
-            return [
-                seeding.keep_stream(np.random.default_rng(n), n) for n in map(int, simulator.streams(envs))
-            ]
+            return [seeding.generator_of(int(stream)) for stream in simulator.streams(envs)]
         value = getattr(self, f"single_{name}" if name in ("observation_space", "action_space") else name)
         return [value[env] for env in envs] if isinstance(value, _Own) else [value] * len(envs)
 
@@ -74,7 +73,7 @@ class Members(SimulatorInterface):
         if name == "state":
             simulator.set_states(envs, simulator.checked_states(values, len(envs)))
         elif name == "np_random":
-            simulator.set_streams(envs, list(map(seeding.stream_of, values)))
+            simulator.set_streams(envs, [seeding.take_stream(copy.deepcopy(value)) for value in values])
         elif name in self._arguments and one_for_all:
             SimulatorInterface._assign(self, name, values[0])
         elif name in simulator.rules:

@@ -120,7 +120,7 @@ class Model:
     def _on_rows(function: Any, states: np.ndarray, actions: np.ndarray) -> tuple[Array, Array]:
         leading, count = states.shape[:-1], states.size // states.shape[-1]
         rows = (
-            np.require(a.reshape(count, *a.shape[len(leading) :]), requirements="CW")
+            np.require(a.reshape(count, *a.shape[len(leading) :]), requirements=["C", "W"])
             for a in (states, actions)
         )
         first, second = function(*rows)

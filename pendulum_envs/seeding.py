@@ -31,10 +31,6 @@ def _streams_from(seed: int, count: int) -> np.ndarray:
     return streams
 
 
-def stream_of_seed(seed: int) -> int:
-    return int(_streams_from(seed, 1)[0])
-
-
 def unused_seed(generator: np.random.Generator) -> int | None:
     """The seed of a generator that is as `default_rng(seed)` made it."""
     bits = generator.bit_generator
@@ -43,22 +39,31 @@ def unused_seed(generator: np.random.Generator) -> int | None:
     return seed if is_seed and np.random.PCG64(seed).state == bits.state else None
 
 
-def keep_stream(generator: np.random.Generator, stream: int) -> np.random.Generator:
-    if type(generator.bit_generator) is np.random.PCG64:
-        state: Any = generator.bit_generator.state
-        state["state"]["inc"] = _MARK << 64 | stream << 1 | 1
-        generator.bit_generator.state = state
-    return generator
+def _keep(bits: np.random.BitGenerator, state: Any, stream: int) -> None:
+    state["state"]["inc"] = _MARK << 64 | stream << 1 | 1
+    bits.state = state
 
 
-def stream_of(generator: np.random.Generator) -> int:
-    """The one that it keeps, or that of its seed, or else a draw from it."""
-    if type(generator.bit_generator) is np.random.PCG64:
-        mark, kept = divmod(generator.bit_generator.state["state"]["inc"], 2**64)
-        if mark == _MARK:
-            return kept >> 1
-    seed = unused_seed(generator)
-    return int(generator.integers(2**STREAM_BITS)) if seed is None else stream_of_seed(seed)
+def generator_of(stream: int) -> np.random.Generator:
+    _keep(bits := np.random.PCG64(stream), bits.state, stream)
+    return np.random.Generator(bits)
+
+
+def take_stream(generator: np.random.Generator, seed: int | None = None) -> int:
+    """The one that it keeps, or that of its seed, or else a draw from it. It then stands for the next."""
+    bits = generator.bit_generator
+    if type(bits) is not np.random.PCG64:
+        return int(generator.integers(2**STREAM_BITS))
+    state = bits.state
+    mark, kept = divmod(state["state"]["inc"], 2**64)
+    if mark == _MARK:
+        stream = kept >> 1
+    elif seed is not None or (seed := unused_seed(generator)) is not None:
+        stream = int(_streams_from(seed, 1)[0])
+    else:
+        stream = int(generator.integers(2**STREAM_BITS))
+    _keep(bits, state, stream + 1)
+    return stream
 
 
 def _position(generator: np.random.Generator) -> bytes:

@@ -164,7 +164,9 @@ class PendulumVectorEnv(Members, VectorEnv):  # type: ignore[misc]
     def render(self) -> Any:
         """A frame for each env in `rgb_array` mode. In `human` mode the first env is shown as it steps."""
         return (
-            tuple(map(self._draw, range(self.num_envs))) if self.render_mode == "rgb_array" else self._draw(0)
+            tuple(map(self._render, range(self.num_envs)))
+            if self.render_mode == "rgb_array"
+            else self._render(0)
         )
 
     def close_extras(self, **kwargs: Any) -> None:

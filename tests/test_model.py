@@ -71,7 +71,7 @@ def test_linearize_finite_differences_torch_and_jax_agree(env_id, options):
     tensors, arrays = (th.tensor(state), th.tensor(action)), (jnp.array(state), jnp.array(action))
     for slopes in (
         th.autograd.functional.jacobian(model.step, tensors),
-        jax.jacrev(model.step, (0, 1))(*arrays),
+        jax.jacfwd(model.step, (0, 1))(*arrays),
         model.linearize(*tensors),
         *([model.linearize(*arrays)] if env_id == CART_POLE else []),
     ):
@@ -111,30 +111,29 @@ def test_torch_stays_on_the_tensors_device():
     assert {result.device.type for result in results} == {"meta"}
 
 
-@pytest.mark.parametrize(
-    ("name", "value"),
-    [
-        ("link_masses", [0.1, 0.2]),
-        ("link_lengths", 0.6),
-        ("link_coms", 0.375),
-        ("cart_friction", 0.0),
-        ("dt", 0.019),
-    ],
-)
-def test_gradients_by_constants_agree_with_finite_differences(name, value):
-    starts, actions = points(make_model(CART_DOUBLE), 2)[0], points(make_model(CART_DOUBLE), 2, 3)[1]
+def test_gradients_by_constants_agree_with_finite_differences():
+    starts, actions = points(make_model(CART_POLE), 2)[0], points(make_model(CART_POLE), 2, 3)[1]
+    # Two are where a shortcut could hide their slope: a uniform rod's centre, and no friction.
+    constants = {"pole_mass": 0.2, "pole_length": 0.6, "pole_com": 0.3, "cart_friction": 0.0, "dt": 0.019}
 
-    def total(constant):
-        states, rewards = make_model(CART_DOUBLE, substeps=2, **{name: constant}).rollout(starts, actions)
-        return states.sum() + rewards.sum()
+    def total(values):
+        model = make_model(CART_POLE, substeps=2, **dict(zip(constants, values, strict=True)))
+        return sum(result.sum() for result in model.rollout(starts, actions))
 
-    value = np.array(value)
-    nudges = 1e-7 * np.eye(value.size).reshape(-1, *value.shape)
-    expected = np.reshape([(total(value + nudge) - total(value)) / 1e-7 for nudge in nudges], value.shape)
-    tensor = th.tensor(value, requires_grad=True)
-    total(tensor).backward()
-    np.testing.assert_allclose(tensor.grad, expected, rtol=1e-4, atol=1e-6)
-    np.testing.assert_allclose(jax.jit(jax.grad(total))(jnp.array(value)), tensor.grad, rtol=1e-9)
+    values = np.array(list(constants.values()))
+    expected = [(total(values + nudge) - total(values)) / 1e-7 for nudge in 1e-7 * np.eye(len(values))]
+    total(tensor := th.tensor(values, requires_grad=True)).backward()
+    np.testing.assert_allclose(tensor.grad, expected, rtol=1e-4)
+    np.testing.assert_allclose(jax.jit(jax.grad(total))(jnp.array(values)), tensor.grad, rtol=1e-9)
+
+
+@pytest.mark.parametrize("masses", [0.2, [0.1, 0.3]])
+def test_a_tensor_can_be_one_value_for_all_links_or_one_each(masses):
+    def spin(value):
+        return make_model(CART_DOUBLE, link_masses=value).step(np.ones(6), [0.5])[3]
+
+    spin(tensor := th.tensor(masses, dtype=th.float64, requires_grad=True)).backward()
+    assert tensor.grad.sum() == pytest.approx((spin(np.add(masses, 1e-7)) - spin(masses)) / 1e-7, rel=1e-4)
 
 
 def test_a_tensor_that_an_optimiser_changes_is_read_anew_with_its_substeps():

@@ -62,7 +62,7 @@ class Collector:
     def account_for(self, rewards: np.ndarray) -> None:
         """Tell the wrappers of the steps that were played: a row for each, with a column for each env."""
         for limit in self._limits:
-            limit._elapsed_steps += len(rewards)
+            limit._elapsed_steps = (limit._elapsed_steps or 0) + len(rewards)
         for env, monitor in self._monitors:
             monitor.rewards += rewards[:, env].tolist()
             monitor.total_steps += len(rewards)

@@ -9,9 +9,12 @@ from pendulum_envs.tasks.rigid import RigidTask
 
 
 class SwingUp:
-    """From hanging to upright, where every value of the state is 0."""
+    """From hanging to upright, where every value of the state is 0.
 
-    def __init__(self, task: Task) -> None:
+    `strictness` scales the cost of missing upright at the end, against that of effort.
+    """
+
+    def __init__(self, task: Task, strictness: float = 1.0) -> None:
         if not isinstance(task, RigidTask) or task.told():
             raise ValueError("planning needs a cart-pole, a rigid chain or a rotary pendulum to swing up")
         needed = {
@@ -26,7 +29,9 @@ class SwingUp:
                 raise ValueError(f"planning needs {name}={value!r}, but the env has {getattr(task, name)!r}")
         self.task, self.model = task, Model(task)
         self.angles = np.array([channel.periodic for channel in task.channels()])
-        self.hanging = np.pi * self.angles
+        self.hanging, self.strictness = np.pi * self.angles, strictness
+        # The planner's constants suit links of a metre or more in all. Shorter ones swing this much faster.
+        self.pace = max(1.0, sum(link.length for link in task.plant.links) ** -0.5)
 
 
 def difference(states: np.ndarray, others: np.ndarray, angles: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from pendulum_envs.tasks.base import Task
 TRIAL_STARTS, TRIAL_NOISE, TRIAL_PUSHES = 256, 0.1, 0.1  # rougher than the env, to tell good plans apart
 SETTLING_SECONDS, BALANCE_SECONDS = 1.0, 5.0  # after the plan's end
 HELD_SHARE = 0.97  # of trials from the env's own starts; "solved" takes 0.9, so there is room for chance
-ATTEMPTS = 3
+STRICTNESS = (1.0, 30.0, 1000.0)  # a plant that is hard to catch needs a plan that arrives more exactly
 PLAN_SECONDS = (0.1, 60.0)  # the least and the most
 
 
@@ -33,8 +33,9 @@ class TrajectoryController:
     ) -> "TrajectoryController":
         """Of many swing-ups that take `seconds` and then hold, the one that best survives disturbances."""
         check_number("seconds", seconds, *PLAN_SECONDS)
-        problem, rng = SwingUp(task), np.random.default_rng(seed)
-        for _ in range(ATTEMPTS):
+        rng = np.random.default_rng(seed)
+        for strictness in STRICTNESS:
+            problem = SwingUp(task, strictness)
             plans = zip(*plan_swing_ups(problem, max(1, round(seconds / task.dt)), rng), strict=True)
             controllers = [cls._around(problem, states, actions) for states, actions in plans]
             if holding := [controller for controller in controllers if controller._holds(problem, rng)]:

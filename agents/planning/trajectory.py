@@ -31,9 +31,11 @@ def _weights(problem: SwingUp, horizon: int) -> np.ndarray:
     running = np.where(problem.angles, 0.02, 0.002)
     if problem.task.base_channels():
         running[:2] = 0.1, 0.005
-    closing = np.where(problem.angles, 50.0, 2.0)
+    closing = problem.strictness * np.where(problem.angles, 50.0, 2.0)
     seconds_left = problem.task.dt * np.arange(horizon, -1, -1)
-    return running + closing * np.exp(-seconds_left / 0.08)[:, None]
+    weights = running + closing * np.exp(-seconds_left / 0.08)[:, None]
+    weights[:, 1::2] /= problem.pace**2  # of the speeds
+    return weights
 
 
 def _residuals(problem: SwingUp, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -90,7 +92,7 @@ def _random_swings(problem: SwingUp, horizon: int, guesses: int, rng: np.random.
     """Each motor follows a cosine."""
     draws = rng.uniform((1, 0, 0.1), (8, 2 * np.pi, 0.8), (guesses, 1, problem.task.n_motors, 3))
     pitch, phase, strength = np.moveaxis(draws, -1, 0)
-    efforts = strength * np.cos(pitch * problem.task.dt * np.arange(horizon)[:, None] + phase)
+    efforts = strength * np.cos(problem.pace * pitch * problem.task.dt * np.arange(horizon)[:, None] + phase)
     later, _ = problem.model.rollout(problem.hanging, _actions(efforts))
     return _costed(problem, np.insert(later, 0, problem.hanging, axis=1), efforts)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector.utils import concatenate, create_empty_array
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 
@@ -107,10 +108,9 @@ def _play_singles(
     observations = [env.reset(seed=seed + i, options=starts[i] or None)[0] for i, (env, _) in enumerate(envs)]
     space, episodes = first.observation_space, {}
     while running:
-        out = gym.vector.utils.create_empty_array(space, len(envs))
-        actions = _checked(
-            act(gym.vector.utils.concatenate(space, observations, out)), first.action_space, env_id
-        )  # type: ignore[arg-type]
+        empty: Any = create_empty_array(space, len(envs))
+        batch: Any = concatenate(space, observations, empty)
+        actions = _checked(act(batch), first.action_space, env_id)
         for i in sorted(running):
             observations[i], _, terminated, truncated, _ = envs[i][0].step(actions[i])
             if terminated or truncated:
@@ -125,24 +125,25 @@ def _play_batch(
     envs = make_batch(env_id, count, **env_kwargs)
     check_policy_fits(policy, envs.single_observation_space, envs.single_action_space, env_id)
     act, (observations, _) = as_batch_policy(policy), envs.reset(seed=seed, options=starts)
-    first_states, tasks, endings = envs.state, envs.get_attr("task"), {}
+    first_states, tasks = envs.state, envs.get_attr("task")
     actions, states, running = [], [], np.ones(count, bool)
+    returns, failed = np.zeros(count), np.zeros(count, bool)
+    lengths, elapsed = np.zeros(count, int), np.zeros(count, int)
     while running.any():
         actions.append(_checked(act(observations), envs.single_action_space, env_id))
         observations, _, terminated, truncated, _ = envs.step(actions[-1])
         states.append(envs.state)
-        if len(ended := np.flatnonzero(running & (terminated | truncated))):
-            returns, elapsed, running[ended] = envs.episode_return, envs.elapsed, False
-            endings |= {
-                i: (len(states), float(returns[i]), bool(terminated[i]), int(elapsed[i])) for i in ended
-            }
+        if (ended := running & (terminated | truncated)).any():
+            returns[ended], failed[ended] = envs.episode_return[ended], terminated[ended]
+            lengths[ended], elapsed[ended], running[ended] = len(states), envs.elapsed[ended], False
     envs.close()
     all_actions, all_states = np.array(actions), np.array(states)
     return [
         Episode(
-            total, failed, all_actions[:length, i], tasks[i], first_states[i], all_states[:length, i], elapsed
+            *(returns[i].item(), failed[i].item(), all_actions[:length, i]),
+            *(tasks[i], first_states[i], all_states[:length, i], elapsed[i].item()),
         )
-        for i, (length, total, failed, elapsed) in sorted(endings.items())
+        for i, length in enumerate(lengths)
     ]
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from pendulum_envs.engine.arrays import Library
@@ -50,11 +50,11 @@ class ArrayModel:
             return function(code, library, given, *arrays)
         return _jitted(function, code, library.dtype)(given, *arrays)
 
-    def rollout(self, library: Library, starts: Any, actions: Any, constants: dict[str, Vector]) -> Any:
+    def rollout(self, library: Library, starts: Any, actions: Any, constants: Mapping[str, Vector]) -> Any:
         """With an action for each step of the physics."""
         return self._call(_roll_out, self._forward, library, starts, actions, constants)
 
-    def linearize(self, library: Library, states: Any, actions: Any, constants: dict[str, Vector]) -> Any:
+    def linearize(self, library: Library, states: Any, actions: Any, constants: Mapping[str, Vector]) -> Any:
         return self._call(_linearize, self._derivative, library, states, actions, constants)
 
 

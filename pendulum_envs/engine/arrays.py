@@ -42,7 +42,7 @@ class Library:
                 value = xp.where(values[rest[0]] != 0, values[rest[1]], values[rest[2]])
             else:
                 owner = importlib.import_module(_SPECIAL[xp.__name__]) if name == "erf" else xp
-                value = getattr(owner, self._renamed.get(name, name))(*(values[place] for place in rest))
+                value = getattr(owner, self._renamed.get(name) or name)(*(values[place] for place in rest))
             values.append(self.array(value) if name in _CONDITIONS else value)
         return {cell: values[place] for cell, place in program.stores}
 

@@ -14,10 +14,8 @@ from pendulum_envs.engine.machine_code import address_of
 from pendulum_envs.engine.programs import are_zero, compiled, following
 from pendulum_envs.engine.threads import run_in_parts, threads_for
 from pendulum_envs.engine.traced_task import cells, live_constants
-from pendulum_envs.engine.tracing import BLOCK, WITH_CONSTANTS, WITH_DIRECTION, Cell, Symbol
+from pendulum_envs.engine.tracing import BLOCK, WITH_CONSTANTS, WITH_DIRECTION, Cell, Program, Symbol
 from pendulum_envs.tasks.base import Task
-
-Code = tuple[int, int, int]  # the addresses of two programs, and how many substeps to take
 
 
 @kernel
@@ -25,22 +23,27 @@ def _prepare(code: int, constants: np.ndarray) -> None:
     run(code, constants, constants, constants, 0.0)
 
 
-@kernel
-def _load(values: np.ndarray, rows: np.ndarray) -> bool:
-    """From a row for each lane. Returns whether all are finite."""
-    finite = True
-    for lane in range(len(values)):
-        for row in range(values.shape[1]):
-            rows[row, lane] = values[lane, row]
-            finite &= abs(values[lane, row]) < math.inf
-    return finite
+@functools.partial(kernel, forceinline=True)
+def _copy(source: np.ndarray, target: np.ndarray, count: int) -> None:
+    if count == LANES:  # a known length unrolls
+        for lane in range(LANES):
+            target[lane] = source[lane]
+    else:
+        for lane in range(count):
+            target[lane] = source[lane]
 
 
-@kernel
+@functools.partial(kernel, forceinline=True)
+def _load(values: np.ndarray, rows: np.ndarray) -> None:
+    """From a row for each lane."""
+    for row in range(values.shape[1]):
+        _copy(values[:, row], rows[row], len(values))
+
+
+@functools.partial(kernel, forceinline=True)
 def _store(rows: np.ndarray, values: np.ndarray) -> None:
-    for lane in range(len(values)):
-        for row in range(values.shape[1]):
-            values[lane, row] = rows[row, lane]
+    for row in range(values.shape[1]):
+        _copy(rows[row], values[:, row], len(values))
 
 
 @kernel
@@ -54,7 +57,8 @@ def _are_finite(rows: np.ndarray, count: int) -> bool:
 
 @kernel
 def _roll_out(
-    code: Code,
+    code: np.ndarray,
+    substeps: int,
     constants: np.ndarray,
     block: np.ndarray,
     starts: np.ndarray,
@@ -62,29 +66,30 @@ def _roll_out(
     states: np.ndarray,
     rewards: np.ndarray,
 ) -> bool:
-    (substep, reward, substeps), size, horizon, finite = code, starts.shape[1], actions.shape[1], True
+    substep, reward, size, horizon, finite = code[0], code[1], starts.shape[1], actions.shape[1], True
     reward_row = size + actions.shape[2]
     for first in range(0, len(starts), LANES):
         last = min(first + LANES, len(starts))
-        finite &= _load(starts[first:last], block)
-        if horizon:
-            finite &= _load(actions[first:last, 0], block[size:])
+        _load(starts[first:last], block)
+        _load(actions[first:last, 0], block[size:])
         for t in range(horizon):
             for _ in range(substeps):
                 run(substep, block, constants, block, 0.0)
             run(reward, block, constants, block, 0.0)
             if t + 1 < horizon:  # early: a vector load stalls on scalar stores that are still under way
-                finite &= _load(actions[first:last, t + 1], block[size:])
+                _load(actions[first:last, t + 1], block[size:])
             _store(block, states[first:last, t])
-            for lane in range(last - first):
-                rewards[np.uint64(first + lane), t] = block[reward_row, lane]
-        finite &= _are_finite(block[:size], last - first)
+            _copy(block[reward_row], rewards[first:last, t], last - first)
+        finite &= _are_finite(block[:size], last - first)  # a start that was not finite shows here too
+        for lane in range(first, last):
+            finite &= _are_finite(actions[lane].T, horizon)
     return finite
 
 
 @kernel
 def _linearize(
-    code: Code,
+    code: np.ndarray,
+    substeps: int,
     constants: np.ndarray,
     block: np.ndarray,
     directions: np.ndarray,
@@ -94,11 +99,13 @@ def _linearize(
     by_action: np.ndarray,
 ) -> bool:
     """Each input is one direction, which is carried through the substeps beside the state."""
-    (substep, carry, substeps), size, n_inputs, finite = code, states.shape[1], len(directions), True
+    substep, carry, size, n_inputs, finite = code[0], code[1:], states.shape[1], len(directions), True
     moved = block[n_inputs + 1 :]
     for first in range(0, len(states), LANES):
         last = min(first + LANES, len(states))
-        finite &= _load(states[first:last], block) & _load(actions[first:last], block[size:])
+        _load(states[first:last], block)
+        _load(actions[first:last], block[size:])
+        finite &= _are_finite(block[:n_inputs], last - first)
         for column in range(n_inputs):
             for row in range(n_inputs):
                 for lane in range(LANES):
@@ -106,7 +113,7 @@ def _linearize(
         for _ in range(substeps):
             run(substep, block, constants, block, 0.0)
             for column in range(n_inputs):
-                run(carry, block, constants, directions[column], 0.0)
+                run(carry[column], block, constants, directions[column], 0.0)
             for row in range(size):
                 for lane in range(LANES):
                     block[row, lane] = moved[row, lane]
@@ -118,29 +125,36 @@ def _linearize(
 
 
 class _Programs:
-    """A substep, and either the reward or the substep's derivative."""
+    """A substep, and either the reward or what the substep does to each direction."""
 
     def __init__(self, task: Task, zeros: tuple[str, ...], derivative: bool) -> None:
         dynamics = Dynamics(task, live_constants(task), zeros)
         traced, self.n_rows = dynamics.traced, dynamics.reward_rows.stop
         programs = self._with_derivative(dynamics) if derivative else (dynamics.substep(), dynamics.reward())
-        self.traced, self.addresses = traced, tuple(map(address_of, programs))
+        self.traced, self.addresses = traced, np.array([address_of(program) for program in programs])
         self.prepare = address_of(traced.preparation({}))
 
-    def _with_derivative(self, dynamics: Dynamics) -> tuple[Any, Any]:
+    def _with_derivative(self, dynamics: Dynamics) -> tuple[Program, ...]:
         """The substep leaves in further rows all that the directions have in common."""
         traced, moved_rows = dynamics.traced, following(dynamics.reward_rows, len(dynamics.moved))
-        stores = cells(BLOCK, moved_rows, dynamics.moved)
+        stores, kept = cells(BLOCK, moved_rows, dynamics.moved), dict[int, Cell]()
 
         def kept_in(value: Symbol) -> Cell:
             if traced.graph.levels[value.place] == WITH_CONSTANTS:
                 return traced.kept_in(value)
-            stores[cell := (BLOCK, moved_rows.start + len(stores))] = value
-            return cell
+            if value.place not in kept:
+                kept[value.place] = BLOCK, moved_rows.start + len(stores)
+                stores[kept[value.place]] = value
+            return kept[value.place]
 
-        carry = traced.graph.program(dynamics.slopes(), WITH_DIRECTION, kept_in)
+        @functools.cache
+        def carry(rows: frozenset[int]) -> Program:
+            reached = {cell: slope for cell, slope in dynamics.slopes(rows).items() if cell[1] in rows}
+            return traced.graph.program(reached, WITH_DIRECTION, kept_in)
+
+        carries = [carry(dynamics.reach(column)) for column in dynamics.input_rows]
         self.n_rows += len(stores)
-        return traced.program(stores), carry
+        return traced.program(stores), *carries
 
 
 class _Bound:
@@ -179,10 +193,10 @@ class CompiledModel:
         """With an action for each step of the physics."""
         bound, (count, horizon, _), size = self._forward, actions.shape, starts.shape[1]
         states, rewards = np.empty((count, horizon, size)), np.empty((count, horizon))
-        code = (*bound.programs.addresses, self._substeps)
+        code = bound.programs.addresses, self._substeps
 
         def part(*arrays: np.ndarray) -> bool:
-            return _roll_out(code, bound.constants, bound.new_block(), *arrays)
+            return _roll_out(*code, bound.constants, bound.new_block(), *arrays)
 
         _share_out(part, states.size * self._substeps, starts, actions, states, rewards)
         return states, rewards
@@ -190,13 +204,13 @@ class CompiledModel:
     def linearize(self, states: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         bound, (count, size), motors = self._derivative, states.shape, actions.shape[1]
         by_state, by_action = np.empty((count, size, size)), np.empty((count, size, motors))
-        code = (*bound.programs.addresses, self._substeps * self._task.action_repeat)
+        code = bound.programs.addresses, self._substeps * self._task.action_repeat
 
         def part(*arrays: np.ndarray) -> bool:
             directions = new_table(size + motors, size + motors)
-            return _linearize(code, bound.constants, bound.new_block(), directions, *arrays)
+            return _linearize(*code, bound.constants, bound.new_block(), directions, *arrays)
 
-        _share_out(part, by_state.size * code[2], states, actions, by_state, by_action)
+        _share_out(part, by_state.size * code[1], states, actions, by_state, by_action)
         return by_state, by_action
 
 

@@ -27,7 +27,8 @@ def checked_ranges(task: Task, randomize: Any) -> Ranges:
             raise TypeError(f"randomize needs (low, high) for {name}, got {ends!r}")
         for end in ends:
             dataclasses.replace(task, **{name: end})
-        if np.any(np.greater(*map(rules[name].numbers, ends))):
+        low, high = map(rules[name].numbers, ends)
+        if np.greater(low, high).any():
             raise ValueError(f"randomize needs low <= high for {name}, got {ends}")
     return ranges
 

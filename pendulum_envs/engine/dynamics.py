@@ -1,12 +1,13 @@
 """A task's substep, reward and derivative as graphs, without episodes, for the model's two back ends."""
 
+import functools
 from collections.abc import Collection
 from typing import Any
 
 from pendulum_envs.engine.derivatives import slopes
 from pendulum_envs.engine.programs import following, without
 from pendulum_envs.engine.traced_task import TracedTask, cells
-from pendulum_envs.engine.tracing import BLOCK, EXTRA, WITH_DIRECTION, Cell, Program
+from pendulum_envs.engine.tracing import BLOCK, EXTRA, WITH_DIRECTION, WITH_STATE, Cell, Program
 from pendulum_envs.physics.arithmetic import clip
 from pendulum_envs.tasks.base import Task
 
@@ -34,7 +35,26 @@ class Dynamics:
         reward = self._task.reward_for(list(self._state), list(self._action))
         return self.traced.program(cells(BLOCK, self.reward_rows, [reward]))
 
-    def slopes(self) -> dict[Cell, Any]:
-        """What a substep makes of a direction."""
-        direction = self.traced.graph.read_all(EXTRA, self.input_rows, WITH_DIRECTION)
-        return cells(EXTRA, self.state_rows, slopes(self.moved, self._inputs, direction))
+    def slopes(self, rows: Collection[int] | None = None) -> dict[Cell, Any]:
+        """What a substep makes of a direction, or of one that is 0 but for these rows."""
+        rows = self.input_rows if rows is None else sorted(rows)
+        direction = self.traced.graph.read_all(EXTRA, rows, WITH_DIRECTION)
+        return cells(
+            EXTRA, self.state_rows, slopes(self.moved, [self._inputs[row] for row in rows], direction)
+        )
+
+    def reach(self, column: int) -> frozenset[int]:
+        """The rows that a change of one input can spread to. A cart's position, say, moves nothing else."""
+        rows = frozenset([column])
+        while (more := rows | {row for row, sources in enumerate(self._sources) if sources & rows}) != rows:
+            rows = more
+        return rows
+
+    @functools.cached_property
+    def _sources(self) -> list[set[int]]:
+        """For each value of the next state, the inputs that it is computed from."""
+        programs = (self.traced.graph.program({(BLOCK, 0): value}, WITH_STATE) for value in self.moved)
+        return [
+            {rest[1] for name, *rest in program.operations if name == "input" and rest[0] == BLOCK}
+            for program in programs
+        ]

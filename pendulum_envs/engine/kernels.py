@@ -1,5 +1,6 @@
 """The loops that step and reset a batch, compiled once for every task. See `layout.py` for its tables."""
 
+import functools
 import math
 from typing import Any
 
@@ -119,6 +120,20 @@ def show_envs(plans: np.ndarray, envs: np.ndarray, starting: bool) -> None:
 
 
 @kernel
+def reset_one(
+    plans: np.ndarray, envs: np.ndarray, draws: np.ndarray, stream: float, observation: np.ndarray
+) -> float:
+    """All that a batch of one does at a plain reset, in one call. Returns the height."""
+    block = blocks_of(plans[0], envs[0])[0]
+    block[STREAM, 0] = stream
+    clear_envs(plans, envs, draws)
+    show_envs(plans, envs, len(envs) > 0)
+    for i in range(len(observation)):
+        observation[i] = block[plans[0].observation_row + i, 0]
+    return block[HEIGHT, 0]
+
+
+@kernel
 def push_envs(plans: np.ndarray, envs: np.ndarray, pushes: np.ndarray) -> None:
     """`pushes` has the rig's first rows for each block."""
     for i in range(len(envs)):
@@ -145,7 +160,7 @@ def level_of(action: int, motor: int, motors: int, levels: int) -> float:
     return 2 * (action % levels) / (levels - 1) - 1
 
 
-@kernel
+@functools.partial(kernel, forceinline=True)
 def load_actions(plan: Any, index: int, actions: np.ndarray) -> None:
     """Give a block its part of a step's actions, and its sensor noise."""
     block, first, count = blocks_of(plan, index)[0], index * LANES, envs_in(plan, index)
@@ -162,7 +177,7 @@ def load_actions(plan: Any, index: int, actions: np.ndarray) -> None:
                 block[ACTION + motor, lane] = actions[np.uint64((first + lane) * motors + motor)]
 
 
-@kernel
+@functools.partial(kernel, forceinline=True)
 def advance_block(plan: Any, index: int) -> None:
     """One call of `step`, once the actions are loaded."""
     (block, constants, rig), count = blocks_of(plan, index), envs_in(plan, index)
@@ -210,8 +225,10 @@ def step_blocks(
     first_block: int,
     last_block: int,
 ) -> int:
-    """Step a range of blocks and fill in their outcome. Returns how many episodes ended, or DIVERGED."""
+    """Step a range of blocks and fill in their outcome. Returns how many episodes ended, or an error code."""
     plan, ended, finite = plans[0], 0, True
+    if not actions_are_valid(plans, actions):  # all of them, so that no thread moves if one is bad
+        return BAD_ACTION
     first_row, size = plan.observation_row, observations.shape[1]
     load_actions(plan, first_block, actions)
     for index in range(first_block, last_block):

@@ -188,7 +188,12 @@ def _compiled(program: Program) -> tuple[int, Any]:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-            llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=2, jit=True
+            llvm.get_host_cpu_name(),
+            llvm.get_host_cpu_features().flatten(),
+            opt=3,
+            reloc="pic",
+            codemodel="small",
+            jit=True,
         )
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(_assembly(program)), machine)
         engine.finalize_object()

@@ -1,6 +1,5 @@
 """A batch of one task. It checks all that reaches the kernels, which check no bounds."""
 
-import dataclasses
 import functools
 import math
 import secrets
@@ -11,184 +10,26 @@ import numpy as np
 
 from pendulum_envs.checks import check_count, check_number
 from pendulum_envs.engine import kernels, layout, noise
-from pendulum_envs.engine.constants import Constants, Ranges, checked_ranges
 from pendulum_envs.engine.layout import LANES, new_table
-from pendulum_envs.engine.programs import EnvPrograms, compiled
-from pendulum_envs.engine.threads import run_in_parts, threads_for
+from pendulum_envs.engine.tables import Tables
+from pendulum_envs.engine.threads import run_in_parts
 from pendulum_envs.tasks.base import Task
-from pendulum_envs.tasks.building import changed_from_default, check_takes_effect, plain
-
-MAX_ENVS = 2**24
-_MEASURING = ("observation_noise", "encoder_step")
-_RIG_OPTIONS = ("action_delay", "pushes", *_MEASURING)
+from pendulum_envs.tasks.building import check_takes_effect
 
 Outcome = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
-def _shape(task: Task) -> Any:
-    """What the spaces and the tables depend on."""
-    observed = [(channel.name, channel.bound) for channel in task.observed()]
-    frames = task.frame_shape if task.observation == "pixels" else None
-    return task.state_size, task.n_motors, task.discrete_actions, observed, frames
-
-
-class Simulator:
-    """`n_envs` copies of a task, each with its own constants and random stream. It resets none by itself.
-
-    `envs` is always an array of their numbers.
-    """
+class Simulator(Tables):
+    """Steps and resets the envs, each with its own constants and random stream. It resets none by itself."""
 
     def __init__(self, task: Task, n_envs: int, randomize: Any = None) -> None:
-        check_count("num_envs", n_envs, high=MAX_ENVS)
-        self.n_envs, self.everyone = n_envs, np.arange(n_envs)
+        super().__init__(task, n_envs, randomize)
         self.action_shape = () if task.discrete_actions else (task.n_motors,)
         self._batch_action_shape = (n_envs, *self.action_shape)
         self._action_kinds = "iub" if task.discrete_actions else "fiu"
         self._one_action = np.zeros(math.prod(self.action_shape))
-        self.limits = [math.inf, math.inf]
-        self.ranges: Ranges = {}
-        self.rules, self._drawn_by_task = task.constants(), task.drawn()
-        self._programs = compiled(EnvPrograms, task)
-        self._constants = Constants(self._programs, task, n_envs)
-        self._table = new_table(-(-n_envs // LANES), self._programs.sensor_rows.stop)
-        self._rig = new_table(len(self._table), 0)
         self._observation_size = len(self._programs.observation_rows)
-        self.randomize(randomize)
         self.seed(self.everyone, self.everyone.astype(np.uint64) + secrets.randbits(63))
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_programs": None, "plan": None}  # addresses mean nothing to another process
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._programs = compiled(EnvPrograms, self._constants.task)
-        self._table, self._rig = self._table.copy(), self._rig.copy()  # they may have come read-only
-        self._constants.table = self._constants.table.copy()
-        self._link()
-
-    # Constants and settings.
-
-    @property
-    def task(self) -> Task:
-        """As it was given, or last assigned for all envs at once."""
-        return self._constants.task
-
-    def task_of(self, env: int) -> Task:
-        return self._constants.task_of(env)
-
-    def constant(self, name: str, envs: np.ndarray) -> np.ndarray:
-        """The values in force, a row for each env."""
-        return self._constants.in_force(name, envs)
-
-    def assign(self, name: str, value: Any) -> None:
-        """One value of a constant or a setting, for all envs."""
-        task = dataclasses.replace(self.task, **{name: plain(value)})
-        if _shape(task) != _shape(self.task):
-            raise AttributeError(f"{name}={value!r} would change the env's spaces; make a new env with it")
-        self.check_takes_effect(task, changed_from_default(task, [name]))
-        if name in self._drawn_by_task:  # for this episode only, so the task must go on saying so
-            self._constants.share(task, name)
-            self._constants.task = task.with_values(**{name: None})
-        elif name in self._constants.rules:
-            self._constants.share(task, name)
-        else:
-            self._recompile(task)
-        self._constants_changed(self.everyone)
-
-    def assign_each(self, name: str, envs: np.ndarray, numbers: np.ndarray) -> None:
-        """A row of a constant's values for each env; NaN makes it automatic."""
-        self._constants.check(name, envs, numbers)
-        if (numbers != self.constant(name, envs)).any():
-            self.check_takes_effect(self.task, [name])
-        self._constants.write(name, envs, numbers)
-        self._constants_changed(envs)
-
-    def randomize(self, ranges: Any) -> None:
-        """Draw these constants at each reset from now on."""
-        ranges = checked_ranges(self.task, ranges)
-        self.check_takes_effect(self.task, list(ranges), ranges)
-        drawn = self._drawn_by_task | ranges
-        for name in drawn:
-            self._constants.check_can_vary(name)
-        for name in drawn:
-            self._constants.vary(name)
-        self.ranges, self._draws = ranges, self._constants.draws(drawn)
-        self._constants_changed(self.everyone)
-
-    def limit(self, ticks: float, steps: float) -> None:
-        """Truncate after this many steps of the physics, or calls of `step`."""
-        self.limits = [ticks, steps]
-        self._link()
-
-    def check_takes_effect(self, task: Task, names: list[str], ranges: Ranges | None = None) -> None:
-        """An option counts as on if it is on in any env, or may be drawn so."""
-        if set(names) & set(task.idle()):
-            ranges = self.ranges if ranges is None else ranges
-            varied = {name: self._largest(name) for name in self._constants.varied - {*names}}
-            check_takes_effect(
-                task.with_values(**varied | {name: ends[1] for name, ends in ranges.items()}), names
-            )
-
-    def _largest(self, name: str) -> Any:
-        """Of a constant, in any env now or in any draw."""
-        rule = self.rules[name]
-        shared = name not in self._constants.varied
-        numbers = self.constant(name, self.everyone[:1] if shared else self.everyone).max(axis=0)
-        if name in self.ranges:
-            numbers = np.maximum(numbers, rule.numbers(self.ranges[name][1]))
-        return rule.value(numbers.tolist())
-
-    def _recompile(self, task: Task) -> None:
-        programs, old = compiled(EnvPrograms, task), self._programs
-        constants = Constants(programs, task, self.n_envs)
-        for name in self._constants.varied:
-            constants.check_can_vary(name)
-            constants.write(name, self.everyone, self._constants.given(name, self.everyone))
-        table = new_table(len(self._table), programs.sensor_rows.stop)
-        table[:, : old.noise_rows.start] = self._table[:, : old.noise_rows.start]
-        table[:, programs.sensor_rows.start :] = self._table[:, old.sensor_rows.start :]
-        self._draws = constants.draws(self._drawn_by_task | self.ranges)
-        self._programs, self._constants, self._table, self.rules = (
-            programs,
-            constants,
-            table,
-            task.constants(),
-        )
-
-    def _constants_changed(self, envs: np.ndarray) -> None:
-        self._link()
-        kernels.prepare_constants(self.plan, envs if len(self._constants.table) > 1 else envs[:1])
-        kernels.show_envs(self.plan, envs, False)
-        substeps = self._constants.table[0, layout.MOST_SUBSTEPS].max()
-        work = self.n_envs * self.task.state_size * substeps * self.task.action_repeat
-        self._threads = threads_for(work, len(self._table))
-
-    def _link(self) -> None:
-        """Point the plan at the tables, with as much of a rig as the constants call for."""
-        plan, constants = self._programs.plan.copy(), self._constants.table
-        largest = {name: np.max(self._largest(name)) for name in _RIG_OPTIONS}
-        if any(largest.values()):
-            self._lengthen_queue(int(plan["command_row"][0]), int(largest["action_delay"]) + 1)
-        if not any(largest[name] for name in _MEASURING):
-            plan["measure"] = 0
-        constants[:, layout.MAX_TICKS], constants[:, layout.MAX_STEPS] = self.limits
-        for name, table in zip(layout.TABLES, (self._table, constants, self._rig), strict=True):
-            plan[name], plan[f"{name}_rows"] = table.ctypes.data, table.shape[1]
-            plan[f"{name}_stride"] = table[0].nbytes if len(table) > 1 else 0
-        plan["n_envs"] = self.n_envs
-        self.plan = plan
-
-    def _lengthen_queue(self, command_row: int, places: int) -> None:
-        """New places hold the latest command, as they would had they always been there."""
-        old, motors = self._rig, self.task.n_motors
-        rows = command_row + (1 + places) * motors
-        if rows > old.shape[1]:
-            latest = old[:, -motors:] if old.size else self._table[:, layout.ACTION : layout.ACTION + motors]
-            self._rig = new_table(len(old), rows)
-            self._rig[:, command_row:] = np.tile(latest, (1, 1 + places, 1))
-            self._rig[:, : old.shape[1]] = old
-
-    # Episodes.
 
     def seed(self, envs: np.ndarray, seeds: np.ndarray) -> None:
         streams = np.empty(len(envs))
@@ -210,6 +51,13 @@ class Simulator:
         if states is not None:
             self.set_states(envs, states)
 
+    def reset_one(self, stream: int) -> tuple[np.ndarray, float]:
+        """For a batch of one, from this stream: the observation and the height."""
+        observation = np.empty(self._observation_size, np.float32)
+        return observation, kernels.reset_one(
+            self.plan, self.everyone, self._draws, float(stream), observation
+        )
+
     def checked_constant(self, name: str, envs: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         self._constants.check(name, envs, numbers)
         return numbers
@@ -228,8 +76,6 @@ class Simulator:
     def step(self, actions: Any) -> tuple[Outcome, int]:
         """Fresh (observations, rewards, terminated, truncated, heights, steps), and how many envs ended."""
         flat = self._checked_actions(actions, self._batch_action_shape).astype(np.float64).ravel()
-        if not kernels.actions_are_valid(self.plan, flat):
-            raise self._failure(kernels.BAD_ACTION, actions)
         n, empty = self.n_envs, np.empty
         observations = empty((n, self._observation_size), np.float32)
         outcome = observations, empty(n), empty(n, np.bool_), empty(n, np.bool_), empty(n), empty(n, np.int64)
@@ -238,7 +84,7 @@ class Simulator:
         else:
             work = functools.partial(kernels.step_blocks, self.plan, flat, *outcome)
             counts = run_in_parts(work, len(self._table), self._threads)
-            ended = kernels.DIVERGED if kernels.DIVERGED in counts else sum(counts)
+            ended = min(counts) if min(counts) < 0 else sum(counts)
         if ended < 0:
             raise self._failure(ended, actions)
         return outcome, ended
@@ -289,19 +135,18 @@ class Simulator:
     def states(self, envs: np.ndarray) -> np.ndarray:
         return self._table[self._cells(envs, self._programs.state_rows)]
 
-    def actions(self, envs: np.ndarray) -> np.ndarray:
-        """As they last reached the motors."""
-        return self._table[self._cells(envs, self._programs.action_rows)]
+    def snapshot(self, env: int) -> tuple[list[float], list[float], int, float, float]:
+        """One env's state, the action that last reached its motors, and its step, height and return."""
+        state, action = self._programs.state_rows, self._programs.action_rows
+        rows = self._table[env // LANES, : state.stop, env % LANES].tolist()
+        numbers = int(rows[layout.STEP]), rows[layout.HEIGHT], rows[layout.RETURN]
+        return rows[state.start :], rows[action.start : action.stop], *numbers
 
     def heights(self, envs: np.ndarray) -> np.ndarray:
         return self._table[self._cells(envs, layout.HEIGHT)]
 
     def returns(self, envs: np.ndarray) -> np.ndarray:
         return self._table[self._cells(envs, layout.RETURN)]
-
-    def steps(self, envs: np.ndarray) -> np.ndarray:
-        """Calls of `step` in this episode."""
-        return self._table[self._cells(envs, layout.STEP)].astype(np.int64)
 
     def ticks(self, envs: np.ndarray) -> np.ndarray:
         """Steps of the physics in this episode."""

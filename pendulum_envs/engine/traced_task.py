@@ -1,5 +1,6 @@
 """A task whose constants are symbols, so that one piece of machine code serves all their values."""
 
+import pickle
 import random
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -97,9 +98,8 @@ def _everything(task: Task, names: Collection[str]) -> tuple[Program, dict[int, 
     return traced.graph.program(cells(BLOCK, range(len(results)), results), WITH_STATE), traced.numbers(task)
 
 
-def _generators() -> Any:
-    _, keys, *position = np.random.get_state()  # noqa: NPY002
-    return keys.tobytes(), position, random.getstate()  # type: ignore[union-attr]
+def _generators() -> bytes:
+    return pickle.dumps((np.random.get_state(), random.getstate()))  # noqa: NPY002
 
 
 def fingerprint(task: Task) -> Program:

@@ -40,7 +40,7 @@ __all__ = [
 ]
 
 Value: TypeAlias = Any  # a float, an array with one value for each env, or a symbol for either
-Vector: TypeAlias = Sequence[Value]
+Vector: TypeAlias = Sequence[Value] | np.ndarray
 
 # Pi in two parts. The first has 33 bits, so its multiples are exact.
 PI_HIGH, PI_LOW = 3.1415926534682512, 1.2154201013012384e-10

@@ -1,9 +1,10 @@
-"""An env's rendering: its mode, a view for each of its envs, and its window. pygame loads on first use."""
+"""An env's rendering: its mode and looks, a view for each env, and a window. pygame loads on first use."""
 
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.error import ResetNeeded
 
 from pendulum_envs.checks import check_choice, check_size
 from pendulum_envs.engine.simulator import Simulator
@@ -14,58 +15,83 @@ if TYPE_CHECKING:
     from pendulum_envs.rendering.window import Window
 
 RENDER_MODES = ["human", "rgb_array"]
-RENDER_ARGUMENTS = ("render_overlay", "render_size")
-DEFAULT_SIZE = (640, 400)  # multiples of 16, as video codecs want
 MAX_SIDE = 8192
 
 
-class Display:
-    def __init__(
-        self, mode: str | None, title: str, render_overlay: bool = True, render_size: Any = DEFAULT_SIZE
-    ) -> None:
-        check_choice("render_mode", mode, (None, *RENDER_MODES))
-        check_choice("render_overlay", render_overlay, (True, False))
-        check_size("render_size", plain(render_size), 16, MAX_SIDE)
-        self.mode, self.overlay, self.size, self._title = mode, render_overlay, plain(render_size), title
-        self.window: Window | None = None
-        self._views: dict[int, View] = {}
+class Rendering:
+    """A mixin for an env over a `Simulator`."""
+
+    _simulator: Simulator
+    _has_reset: bool
+    window: "Window | None" = None  # here, since Gymnasium also closes an env whose constructor failed
+    _overlay, _size = True, (640, 400)  # multiples of 16, as video codecs want
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"window": None, "_views": {}}  # pygame's objects cannot be copied
 
-    def restyled(self, **changes: Any) -> "Display":
-        """A display to take this one's place."""
-        own = {"mode": self.mode, "render_overlay": self.overlay, "render_size": self.size}
-        successor = Display(title=self._title, **own | changes)
-        self.close()
-        return successor
+    @property
+    def render_mode(self) -> str | None:
+        return self._mode
 
-    def render(self, simulator: Simulator, env: int) -> np.ndarray | None:
-        if self.mode is None:
-            gym.logger.warn(
-                'render() draws nothing without a render_mode; make the env with render_mode="rgb_array"'
-            )
-        return self._draw(simulator, env) if self.mode == "rgb_array" else None
+    @render_mode.setter
+    def render_mode(self, mode: str | None) -> None:
+        check_choice("render_mode", mode, (None, *RENDER_MODES))
+        self._close_window()
+        self._mode, self._shows_steps = mode, mode == "human"
+        self._views: dict[int, View] = {}
 
-    def show(self, simulator: Simulator) -> None:
+    @property
+    def render_overlay(self) -> bool:
+        return self._overlay
+
+    @render_overlay.setter
+    def render_overlay(self, overlay: bool) -> None:
+        check_choice("render_overlay", overlay, (True, False))
+        self._overlay = overlay
+
+    @property
+    def render_size(self) -> tuple[int, int]:
+        return self._size
+
+    @render_size.setter
+    def render_size(self, size: tuple[int, int]) -> None:
+        check_size("render_size", plain(size), 16, MAX_SIDE)
+        self._close_window()
+        self._size = plain(size)
+
+    def _check_reset(self, method: str) -> None:
+        if not self._has_reset:
+            raise ResetNeeded(f"call reset() before {method}()")
+
+    def _render(self, env: int) -> np.ndarray | None:
+        """A frame in `rgb_array` mode. In `human` mode every step is shown already."""
+        if self._mode is None:
+            gym.logger.warn('render() draws nothing without a render_mode, such as "rgb_array"')
+        return self._draw(env) if self._mode == "rgb_array" else None
+
+    def _show(self) -> None:
+        """Put the first env in the window, in real time."""
         from pendulum_envs.rendering.window import Window
 
-        frame, task = self._draw(simulator, 0), simulator.task_of(0)
-        self.window = self.window or Window(self._title, self.size)
+        frame, task = self._draw(0), self._simulator.task_of(0)
+        self.window = self.window or Window(type(task).__name__, self._size)
         self.window.show(frame, task.dt * task.action_repeat)
 
-    def _draw(self, simulator: Simulator, env: int) -> np.ndarray:
+    def _draw(self, env: int) -> np.ndarray:
         from pendulum_envs.rendering.view import View
 
-        task, me = simulator.task_of(env), np.array([env])
-        pose = task.pose(simulator.states(me)[0].tolist(), simulator.actions(me)[0].tolist())
-        looks = pose, self.size, self.overlay, task.dt * task.action_repeat
+        self._check_reset("render")
+        task, (state, action, step, height, total) = (
+            self._simulator.task_of(env),
+            self._simulator.snapshot(env),
+        )
+        pose = task.pose(state, action)
+        looks = pose, self._size, self._overlay, task.dt * task.action_repeat
         if env not in self._views or not self._views[env].suits(*looks):
             self._views[env] = View(*looks)
-        numbers = simulator.steps(me).item(), simulator.heights(me).item(), simulator.returns(me).item()
-        return self._views[env].draw(pose, *numbers)
+        return self._views[env].draw(pose, step, height, total)
 
-    def close(self) -> None:
+    def _close_window(self) -> None:
         if self.window is not None:
             self.window.close()
             self.window = None

@@ -1,5 +1,6 @@
 """One view of any pose. It draws into NumPy arrays and needs no display."""
 
+import functools
 import math
 from collections import deque
 from itertools import pairwise
@@ -20,7 +21,7 @@ CART_MARGIN = 110  # between the cart and the edge, with room for the force's ar
 
 
 def _looks(pose: Pose, *rest: Any) -> tuple[Any, ...]:
-    return pose.extent(), pose.track, pose.arm and pose.arm[1], *rest
+    return list(pose.lengths), pose.track, pose.arm and pose.arm[1], *rest
 
 
 class View:
@@ -28,7 +29,10 @@ class View:
 
     def __init__(self, pose: Pose, size: tuple[int, int], overlay: bool, dt: float) -> None:
         self._looks, self._overlay = _looks(pose, size, overlay, dt), overlay
-        self._centre, self._pen = Vector2(size) / 2, min(size[0] / 640, size[1] / 400)
+        self._centre = Vector2(size) / 2
+        self._pen = pen = min(size[0] / 640, size[1] / 400)
+        self._size = functools.cache(lambda pixels: max(1, round(pixels * pen)))
+        self._text = functools.cache(lambda words: text(words, max(4, round(22 * pen)), INK))
         half_width, half_height = pose.extent()
         self._scale = float(  # pixels a metre
             min(
@@ -71,12 +75,6 @@ class View:
     def _pixels(self, point: tuple[float, float]) -> Vector2:
         return Vector2(point[0], -point[1]) * self._scale
 
-    def _size(self, pixels: float) -> int:
-        return max(1, round(pixels * self._pen))
-
-    def _text(self, words: str) -> Surface:
-        return text(words, max(4, self._size(22)), INK)
-
     def _draw_background(self, canvas: Surface, pose: Pose) -> None:
         centre, turn = self._centre, np.linspace(0, math.tau, 120, endpoint=False)
         if pose.arm is not None:
@@ -98,12 +96,13 @@ class View:
         if not self._trail or step > self._trail[-1][0]:
             self._trail.append((step, tip))
         points = [origin + point for when, point in self._trail if step - when < self._trail_steps]
-        stride = len(points) // 12 + 1
+        nudge, stride = Vector2(0.6, 0.6), len(points) // 12 + 1
+        beside = [point + nudge for point in points]  # a second line, for width
         for first in range(0, len(points) - 1, stride):
             colour = pygame.Color(PAPER).lerp(TRAIL, min(1, (first + stride) / len(points)))
             piece = points[first : first + stride + 1]
             draw.aalines(canvas, colour, False, piece)
-            draw.aalines(canvas, colour, False, [point + Vector2(0.6, 0.6) for point in piece])
+            draw.aalines(canvas, colour, False, beside[first : first + stride + 1])
 
     def _draw_track(self, canvas: Surface, origin: Vector2, half_length: float) -> None:
         y, width, post = origin.y, 2 * self._centre.x, self._size(18)

@@ -46,7 +46,8 @@ class PlanarTask(RigidTask):
         return acceleration * sum(self.plant.moments()) / 2
 
     def pose(self, state: Vector, action: Vector) -> Pose:
-        angles, lengths = self.plant.angles(state), [link.length for link in self.links()]
+        plant = self.plant
+        angles, lengths = plant.angles(state), [link.length for link in plant.links]
         if self.cart_mass is None:
             return Pose(None, angles, lengths, self.torque_shares(action))
         return Pose(state[0], angles, lengths, self.torque_shares(action), action[0], self.track_limit)

@@ -1,0 +1,173 @@
+"""The tables of a batch and the plan that points at them, as its constants and settings change."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from pendulum_envs.checks import check_count
+from pendulum_envs.engine import kernels, layout
+from pendulum_envs.engine.constants import Constants, Ranges, checked_ranges
+from pendulum_envs.engine.layout import LANES, new_table
+from pendulum_envs.engine.programs import EnvPrograms, compiled
+from pendulum_envs.engine.threads import threads_for
+from pendulum_envs.tasks.base import Task
+from pendulum_envs.tasks.building import changed_from_default, check_takes_effect, plain
+
+MAX_ENVS = 2**24
+_MEASURING = ("observation_noise", "encoder_step")
+_RIG_OPTIONS = ("action_delay", "pushes", *_MEASURING)
+
+
+def _shape(task: Task) -> Any:
+    """What the spaces and the tables depend on."""
+    observed = [(channel.name, channel.bound) for channel in task.observed()]
+    frames = task.frame_shape if task.observation == "pixels" else None
+    return task.state_size, task.n_motors, task.discrete_actions, observed, frames
+
+
+class Tables:
+    """For `n_envs` copies of a task. `envs` is always an array of their numbers."""
+
+    def __init__(self, task: Task, n_envs: int, randomize: Any = None) -> None:
+        check_count("num_envs", n_envs, high=MAX_ENVS)
+        self.n_envs, self.everyone = n_envs, np.arange(n_envs)
+        self.limits = [math.inf, math.inf]
+        self.ranges: Ranges = {}
+        self.rules, self._drawn_by_task = task.constants(), task.drawn()
+        self._programs = compiled(EnvPrograms, task)
+        self._constants = Constants(self._programs, task, n_envs)
+        self._table = new_table(-(-n_envs // LANES), self._programs.sensor_rows.stop)
+        self._rig = new_table(len(self._table), 0)
+        self.randomize(randomize)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_programs": None, "plan": None}  # addresses mean nothing to another process
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._programs = compiled(EnvPrograms, self._constants.task)
+        self._table, self._rig = self._table.copy(), self._rig.copy()  # they may have come read-only
+        self._constants.table = self._constants.table.copy()
+        self._link()
+
+    @property
+    def task(self) -> Task:
+        """As it was given, or last assigned for all envs at once."""
+        return self._constants.task
+
+    def task_of(self, env: int) -> Task:
+        return self._constants.task_of(env)
+
+    def constant(self, name: str, envs: np.ndarray) -> np.ndarray:
+        """The values in force, a row for each env."""
+        return self._constants.in_force(name, envs)
+
+    def assign(self, name: str, value: Any) -> None:
+        """One value of a constant or a setting, for all envs."""
+        task = dataclasses.replace(self.task, **{name: plain(value)})
+        if _shape(task) != _shape(self.task):
+            raise AttributeError(f"{name}={value!r} would change the env's spaces; make a new env with it")
+        self.check_takes_effect(task, changed_from_default(task, [name]))
+        if name in self._drawn_by_task:  # for this episode only, so the task must go on saying so
+            self._constants.share(task, name)
+            self._constants.task = task.with_values(**{name: None})
+        elif name in self._constants.rules:
+            self._constants.share(task, name)
+        else:
+            self._recompile(task)
+        self._constants_changed(self.everyone)
+
+    def assign_each(self, name: str, envs: np.ndarray, numbers: np.ndarray) -> None:
+        """A row of a constant's values for each env; NaN makes it automatic."""
+        self._constants.check(name, envs, numbers)
+        if (numbers != self.constant(name, envs)).any():
+            self.check_takes_effect(self.task, [name])
+        self._constants.write(name, envs, numbers)
+        self._constants_changed(envs)
+
+    def randomize(self, ranges: Any) -> None:
+        """Draw these constants at each reset from now on."""
+        ranges = checked_ranges(self.task, ranges)
+        self.check_takes_effect(self.task, list(ranges), ranges)
+        drawn = self._drawn_by_task | ranges
+        for name in drawn:
+            self._constants.check_can_vary(name)
+        for name in drawn:
+            self._constants.vary(name)
+        self.ranges, self._draws = ranges, self._constants.draws(drawn)
+        self._constants_changed(self.everyone)
+
+    def limit(self, ticks: float, steps: float) -> None:
+        """Truncate after this many steps of the physics, or calls of `step`."""
+        self.limits = [ticks, steps]
+        self._link()
+
+    def check_takes_effect(self, task: Task, names: list[str], ranges: Ranges | None = None) -> None:
+        """An option counts as on if it is on in any env, or may be drawn so."""
+        if set(names) & set(task.idle()):
+            ranges = self.ranges if ranges is None else ranges
+            varied = {name: self._largest(name) for name in self._constants.varied - {*names}}
+            check_takes_effect(
+                task.with_values(**varied | {name: ends[1] for name, ends in ranges.items()}), names
+            )
+
+    def _largest(self, name: str) -> Any:
+        """Of a constant, in any env now or in any draw."""
+        rule = self.rules[name]
+        shared = name not in self._constants.varied
+        numbers = self.constant(name, self.everyone[:1] if shared else self.everyone).max(axis=0)
+        if name in self.ranges:
+            numbers = np.maximum(numbers, rule.numbers(self.ranges[name][1]))
+        return rule.value(numbers.tolist())
+
+    def _recompile(self, task: Task) -> None:
+        programs, old = compiled(EnvPrograms, task), self._programs
+        constants = Constants(programs, task, self.n_envs)
+        for name in self._constants.varied:
+            constants.check_can_vary(name)
+            constants.write(name, self.everyone, self._constants.given(name, self.everyone))
+        table = new_table(len(self._table), programs.sensor_rows.stop)
+        table[:, : old.noise_rows.start] = self._table[:, : old.noise_rows.start]
+        table[:, programs.sensor_rows.start :] = self._table[:, old.sensor_rows.start :]
+        self._draws = constants.draws(self._drawn_by_task | self.ranges)
+        self._programs, self._constants, self._table, self.rules = (
+            programs,
+            constants,
+            table,
+            task.constants(),
+        )
+
+    def _constants_changed(self, envs: np.ndarray) -> None:
+        self._link()
+        kernels.prepare_constants(self.plan, envs if len(self._constants.table) > 1 else envs[:1])
+        kernels.show_envs(self.plan, envs, False)
+        substeps = self._constants.table[0, layout.MOST_SUBSTEPS].max()
+        work = self.n_envs * self.task.state_size * substeps * self.task.action_repeat
+        self._threads = threads_for(work, len(self._table))
+
+    def _link(self) -> None:
+        """Point the plan at the tables, with as much of a rig as the constants call for."""
+        plan, constants = self._programs.plan.copy(), self._constants.table
+        largest = {name: np.max(self._largest(name)) for name in _RIG_OPTIONS}
+        if any(largest.values()):
+            self._lengthen_queue(int(plan["command_row"][0]), int(largest["action_delay"]) + 1)
+        if not any(largest[name] for name in _MEASURING):
+            plan["measure"] = 0
+        constants[:, layout.MAX_TICKS], constants[:, layout.MAX_STEPS] = self.limits
+        for name, table in zip(layout.TABLES, (self._table, constants, self._rig), strict=True):
+            plan[name], plan[f"{name}_rows"] = table.ctypes.data, table.shape[1]
+            plan[f"{name}_stride"] = table[0].nbytes if len(table) > 1 else 0
+        plan["n_envs"] = self.n_envs
+        self.plan = plan
+
+    def _lengthen_queue(self, command_row: int, places: int) -> None:
+        """New places hold the latest command, as they would had they always been there."""
+        old, motors = self._rig, self.task.n_motors
+        rows = command_row + (1 + places) * motors
+        if rows > old.shape[1]:
+            latest = old[:, -motors:] if old.size else self._table[:, layout.ACTION : layout.ACTION + motors]
+            self._rig = new_table(len(old), rows)
+            self._rig[:, command_row:] = np.tile(latest, (1, 1 + places, 1))
+            self._rig[:, : old.shape[1]] = old
