@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import inspect
+import itertools
 import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -16,10 +17,11 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from agents.common.sb3_batch import make_vec_env
 from agents.dqn.top_episodes import TopEpisodesReplayBuffer
-from pendulum_envs import TASKS, is_native
+from pendulum_envs import TASKS, is_native, namespaced
 from pendulum_envs.checks import check_count
 
 _SHORT_NAMES = {"ReplayBuffer": buffers.ReplayBuffer, "TopEpisodesReplayBuffer": TopEpisodesReplayBuffer}
+_BUFFER_CLASS = ["settings", "replay_buffer_class"]
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Recipe:
 
     def __getstate__(self) -> tuple[dict[str, Any], EnvSpec | None]:
         """An env that the user registered goes along, into workers and run folders."""
-        return self.__dict__, None if self.env_id in TASKS else gym.registry.get(self.env_id)
+        return self.__dict__, self.registration()
 
     def __setstate__(self, state: tuple[dict[str, Any], EnvSpec | None]) -> None:
         fields, spec = state
@@ -61,16 +63,32 @@ class Recipe:
         if spec is not None:
             gym.registry.setdefault(spec.id, spec)
 
+    def registration(self) -> EnvSpec | None:
+        """How the env is registered now, in a form that another process can use. None for our own ids."""
+        spec = gym.registry.get(namespaced(self.env_id))
+        if spec is None or spec.id in map(namespaced, TASKS):
+            return None
+        spec = copy.copy(spec)
+        spec.entry_point, spec.vector_entry_point = map(
+            _portable, (spec.entry_point, spec.vector_entry_point)
+        )
+        spec.kwargs = {name: _portable(value) for name, value in spec.kwargs.items()}
+        return spec
+
     def replace(self, **overrides: Any) -> "Recipe":
         """Change fields or settings. A dotted name reaches into a dict: `{"env_kwargs.pole_mass": 0.2}`."""
         fields = {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
-        for name in sorted(overrides, key=lambda name: name != "replay_buffer_class"):
-            value, path = overrides[name], name.split(".")
+        paths = {name: name.split(".") for name in overrides}
+        paths = {name: path if path[0] in fields else ["settings", *path] for name, path in paths.items()}
+        _check_none_is_overridden(paths, overrides)
+        # A dict before its entries, and a buffer's class before its arguments.
+        for name in sorted(paths, key=lambda name: (len(paths[name]), paths[name] != _BUFFER_CLASS)):
+            value = overrides[name]
             if isinstance(value, str) and name.endswith(("_class", "_fn", "_wrapper", "algorithm")):
                 value = _resolve_class(name, value)
-            if name == "replay_buffer_class" and value is not fields["settings"].get(name):
+            if paths[name] == _BUFFER_CLASS and value is not fields["settings"].get("replay_buffer_class"):
                 fields = _with(fields, ["settings", "replay_buffer_kwargs"], {})  # they were the old class's
-            fields = _with(fields, path if path[0] in fields else ["settings", *path], value)
+            fields = _with(fields, paths[name], value)
         recipe = Recipe(**fields)
         known = recipe.defaults()
         if unknown := [name for name in recipe.settings if name not in known]:
@@ -114,6 +132,21 @@ class Recipe:
             check_count("seed", seed, low=0, high=2**32 - 1)
         # SB3 writes into the dicts that it is given.
         return self.algorithm(env=self.make_env(), seed=seed, **copy.deepcopy(dict(self.settings)))
+
+
+def _portable(value: Any) -> Any:
+    """Another process has another `__main__`, so it must be sent what such a name stands for."""
+    return pkgutil.resolve_name(value) if isinstance(value, str) and value.startswith("__main__:") else value
+
+
+def _check_none_is_overridden(paths: Mapping[str, list[str]], overrides: Mapping[str, Any]) -> None:
+    for (name, path), (other, longer) in itertools.permutations(paths.items(), 2):
+        if longer[: len(path)] == path and _holds(overrides[name], longer[len(path) :]):
+            raise ValueError(f"{other} is set twice: {name} sets it too")
+
+
+def _holds(value: Any, path: list[str]) -> bool:
+    return not path or (isinstance(value, Mapping) and path[0] in value and _holds(value[path[0]], path[1:]))
 
 
 def _with(mapping: Mapping[str, Any], path: list[str], value: Any) -> dict[str, Any]:

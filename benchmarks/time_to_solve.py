@@ -67,6 +67,8 @@ class Stopwatch(EpisodeCallback):
         if seconds < min(self._due, self.budget):
             return True
         result = evaluate(self.model, ENV_ID, **self.env_kwargs)
+        if result.solved is None:
+            raise ValueError(f"{ENV_ID} gives no verdict with {self.env_kwargs}, so no run could win")
         self.best, self._due, self._start = (
             max(self.best, result.mean_return),
             1.1 * seconds,

@@ -8,11 +8,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium as gym
 import imageio.v3 as iio
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import COMMAND, assert_same, same_weights, wait_for
+from helpers import CART_POLE, COMMAND, ROOT, assert_same, same_weights, wait_for
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageSequence
+from sb3_contrib import ARS
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import ConvertCallback
 from stable_baselines3.common.vec_env import VecNormalize
@@ -23,7 +28,9 @@ from Xlib.protocol.event import ClientMessage
 
 from agents import RECIPES, Recipe, cli, make_agent
 from agents.cli.parsing import parse_grid, parse_settings
-from agents.studies import STUDIES
+from agents.cli.training import train_run
+from agents.cli.viewing import record
+from agents.studies import STUDIES, grid
 from agents.training.runs import Run, RunLog
 
 
@@ -88,6 +95,14 @@ def test_train_evaluate_and_watch_in_an_awkward_path(capsys):
         ("play Pendulum-v1", "CartPoleSwingUp-v0"),
         ("reproduce paper3", "paper1"),
         ("study ngnet --grid gama=1,2", "gama"),
+        ("study ngnet --grid grid=auto,[5,5", "brackets"),
+        ("study ngnet --grid gamma=,", "gamma"),
+        ("study ngnet --grid gamma=0.9,0.99 --set gamma=0.5", "gamma is set twice"),
+        ("study ngnet --grid gamma=0.9,0.99 --set settings.gamma=0.5", "gamma is set twice"),
+        ("study ngnet --workers 2 --scheduler tcp://127.0.0.1:1", "not both"),
+        ("train ngnet --set gamma=0.9 --set gamma=0.99", "gamma is set twice"),
+        ("train ngnet --set env_kwargs.pole_mass=1 --set env_kwargs={pole_mass:2}", "pole_mass is set twice"),
+        ("train ngnet --steps 10 --set total_timesteps=20", "not both"),
     ],
 )
 def test_a_mistake_gets_one_clear_line(arguments, words):
@@ -158,11 +173,13 @@ def test_a_users_own_recipe_file_is_not_needed_again():
 
 
 @pytest.mark.parametrize(("how", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
-def test_ctrl_c_or_a_kill_in_the_middle_of_saving_keeps_what_was_learned(how, status):
+def test_a_training_keeps_others_out_and_survives_ctrl_c_or_a_kill_in_the_middle_of_saving(how, status):
     arguments = ["train", "ngnet", "--steps", str(10**9), "--checkpoint-seconds", "0", "--out", "run"]
     with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.DEVNULL) as process:
         try:
             wait_for(lambda: Path("run/model.zip").exists() and any(Path("run").glob(".*.partial")))
+            for flags in ([], ["--resume"], ["--overwrite"]):
+                assert "another training" in command(*arguments, *flags)
         finally:
             process.send_signal(how)
         assert process.wait(60) == status
@@ -199,7 +216,10 @@ def test_a_wrong_model_in_a_run_says_what_is_wrong():
 def test_the_demo_solves_both_tasks_and_leaves_an_earlier_one_alone(capsys):
     Path("runs/demo").mkdir(parents=True)
     assert command("demo") == 0
-    assert capsys.readouterr().out.count(": solved") == 2
+    printed = capsys.readouterr().out
+    assert printed.count(": solved") == 2
+    explored = pd.read_csv("runs/demo-2/ngnet/episodes.csv")["return"].tail(100).mean()
+    assert f"{explored:.1f} with exploration" in printed  # the figure to set beside the paper's
     for name in ("ngnet", "dqn"):
         assert {"swing_up.gif", "learning_curve.png"} <= {
             path.name for path in Path("runs/demo-2", name).iterdir()
@@ -283,7 +303,7 @@ def test_a_users_own_task_can_be_resumed_scored_and_studied_in_new_processes():
 
 def test_a_best_model_newer_than_the_checkpoint_survives_a_resume():
     assert command("train", "ngnet", "--steps", 1000, "--out", "run") == 0
-    Run("run").save_agent(best := make_agent("ngnet", 1).learn(2000), best_return=-100.0)
+    Run("run").save_best(best := make_agent("ngnet", 1).learn(2000), -100.0)
     assert command("train", "ngnet", "--steps", 3000, "--out", "run", "--resume") == 0
     assert same_weights(Run("run").load_agent(best=True), best)
 
@@ -294,3 +314,169 @@ def test_a_diverged_run_leaves_its_log_and_a_strangers_file_is_left_alone():
     Path("run.json").write_text("mine")
     assert "--overwrite" in command("train", "ngnet", "--out", ".")
     assert Path("run.json").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("typed", "values"),
+    [
+        (["a=auto,[5,5,10,5]"], ["auto", [5, 5, 10, 5]]),
+        (["a=0.9", "a=0.99,1"], [0.9, 0.99, 1]),
+        (["a=[1e2,true],none,(1,2),1e3,inf"], [[100, True], None, (1, 2), 1000, np.inf]),
+        (["a={net_arch:[8,8],fn:torch.nn:Tanh},{}"], [{"net_arch": [8, 8], "fn": "torch.nn:Tanh"}, {}]),
+        (["a='x,]',y"], ["x,]", "y"]),
+    ],
+)
+def test_a_grid_may_mix_words_and_brackets(typed, values):
+    assert repr(parse_grid(typed)) == repr({"a": values})
+
+
+LITERALS = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(-1e9, 1e9) | st.text("ab,:[]{'\"\\ ="),
+    lambda inner: st.lists(inner) | st.lists(inner).map(tuple) | st.dictionaries(st.text("a:,"), inner),
+    max_leaves=8,
+)
+
+
+@given(st.lists(LITERALS, min_size=1, max_size=3))
+def test_any_python_literal_reads_as_itself(values):
+    assert parse_grid([f"a={','.join(map(repr, values))}"]) == {"a": values}
+    assert parse_settings([f"a={values[0]!r}"]) == {"a": values[0]}
+
+
+def test_no_override_undoes_another():
+    recipe = RECIPES["ngnet"].replace(**{"env_kwargs.pole_mass": 0.2, "env_kwargs": {"cart_mass": 2}})
+    assert recipe.env_kwargs == {"pole_mass": 0.2, "cart_mass": 2}
+    choices = {"replay_buffer_class": ["ReplayBuffer"]}
+    (recipe,) = grid("dqn", choices, {"replay_buffer_kwargs.handle_timeout_termination": False}).values()
+    assert recipe.settings["replay_buffer_kwargs"] == {"handle_timeout_termination": False}
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in Path(folder).rglob("*")}
+
+
+def test_a_run_that_fails_after_it_has_started_costs_nothing():
+    too_long = ["train", "cart-double", "--set", "plan_seconds=300", "--out", "run"]
+    assert "seconds" in command(*too_long)
+    assert command("train", "ngnet", "--steps", 2000, "--out", "run") == 0  # with no --overwrite
+    before = contents("run")
+    assert "seconds" in command(*too_long, "--overwrite")
+    assert "diverged" in command(
+        "train", "ngnet", "--set", "critic_learning_rate=50", "--out", "run", "--overwrite"
+    )
+    assert contents("run") == before
+
+
+@pytest.mark.parametrize("file", ["run.json", "recipe.pkl", "best_model.zip", "model.zip"])
+def test_a_kill_while_one_run_replaces_another_never_mixes_them(file, monkeypatch):
+    def killed_at_the_file(source, target):
+        if target == Path("run", file):
+            raise KeyboardInterrupt
+        os.replace(source, target)  # noqa: PTH105
+
+    assert command("train", "ngnet", "--steps", 2000, "--out", "run") == 0
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", killed_at_the_file)
+        assert command("train", "ngnet", "--steps", 1000, "--seed", 1, "--out", "run", "--overwrite") != 0
+    run = Run("run")
+    assert (run.seed, run.recipe.total_timesteps) == (1, 1000)
+    assert [run.load_agent(best).num_timesteps for best in (False, True)] == [1000, 1000]
+    assert run.resume(log := RunLog(run)) and len(log.episodes) == 1
+
+
+@pytest.mark.parametrize("how", ["--resume", "--overwrite"])
+def test_files_that_are_open_elsewhere_cost_neither_the_checkpoint_nor_a_row(how, monkeypatch, caplog):
+    def as_on_windows(action):
+        def act(*paths, **options):
+            if paths[-1].suffix in (".csv", ".png"):
+                raise PermissionError(errno.EACCES, "in use by another process")
+            return action(*paths, **options)
+
+        return act
+
+    arguments = ["train", "ngnet", "--out", "run"]
+    assert command(*arguments, "--steps", 1000) == 0
+    with monkeypatch.context() as patch:
+        for name in ("replace", "unlink"):
+            patch.setattr(Path, name, as_on_windows(getattr(Path, name)))
+        assert command(*arguments, "--steps", 3000, how) == 0
+    assert Run("run").load_agent().num_timesteps == 3000 and "episodes.csv is out of date" in caplog.text
+    assert command(*arguments, "--resume") == 0
+    assert list(pd.read_csv("run/episodes.csv")["timesteps"]) == [1000, 2000, 3000]
+
+
+def test_a_run_without_a_verdict_records_none_through_a_resume():
+    arguments = ["train", "ngnet", "--set", "env_id=Pendulum-v1", "--out", "run"]
+    assert command(*arguments, "--steps", 200) == command(*arguments, "--steps", 400, "--resume") == 0
+    table = pd.read_csv("run/evaluations.csv")
+    assert len(table) == 2 and table[["solved", "solved_share"]].isna().all(axis=None)
+
+
+SEARCH = Recipe(
+    CART_POLE, ARS, {"policy": "LinearPolicy", "n_delta": 2}, 160, env_kwargs={"max_episode_steps": 20}
+)
+
+
+def test_an_algorithm_that_tells_its_callbacks_nothing_is_logged_and_resumed():
+    run = Run.create("run", "ars", SEARCH.replace(evaluate_every=3), 0)
+    agent, _ = train_run(run, RunLog(run))
+    episodes = pd.read_csv("run/episodes.csv")
+    assert list(episodes["timesteps"]) == list(range(20, 161, 20))
+    assert list(episodes["return"][-4:]) == [episode["r"] for episode in agent.ep_info_buffer]
+    assert list(pd.read_csv("run/evaluations.csv")["episode"]) == [3, 6, 8]
+    assert agent.weights.any() and run.resume(RunLog(run)).weights.equal(agent.weights)
+
+
+def test_ctrl_c_stops_an_algorithm_that_ignores_its_callbacks():
+    class Interrupted(RunLog):
+        def on_evaluation(self, episodes):
+            if not self.stop:
+                signal.raise_signal(signal.SIGINT)
+
+    run = Run.create("run", "ars", SEARCH.replace(evaluate_every=3), 0)
+    assert train_run(run, Interrupted(run))[1]
+    assert run.load_agent().num_timesteps == 61
+
+
+class Flicker(gym.Env):
+    """Each frame differs from the last, so none is merged."""
+
+    observation_space = action_space = gym.spaces.Discrete(1)
+    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+
+    def __init__(self, dt, render_mode):
+        self.dt, self.render_mode, self.noise = dt, render_mode, np.random.default_rng(0)
+        self.metadata = self.metadata | {"render_fps": max(1, round(1 / dt))}
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        return 0, 0.0, False, False, {}
+
+    def render(self):
+        return self.noise.integers(256, size=(16, 16, 3), dtype=np.uint8)
+
+
+def gif_delays(path):
+    with Image.open(path) as gif:
+        return [frame.info["duration"] / 1000 for frame in ImageSequence.Iterator(gif)]
+
+
+@pytest.mark.parametrize(("dt", "steps"), [(1 / 30, 300), (0.002, 2000), (0.013, 500), (0.15, 50), (3.0, 20)])
+def test_videos_play_in_real_time(dt, steps, monkeypatch):
+    spec = gym.envs.registration.EnvSpec(
+        "Flicker-v0", Flicker, max_episode_steps=steps - 1, kwargs={"dt": dt}
+    )
+    monkeypatch.setitem(gym.registry, spec.id, spec)
+    for name in ("v.gif", "v.mp4"):
+        record(lambda _: 0, SEARCH.replace(env_id=spec.id, env_kwargs={}), Path(name))
+    assert min(gif_delays("v.gif")) >= 0.02  # browsers slow down what is shorter
+    for seconds in (sum(gif_delays("v.gif")), iio.immeta("v.mp4")["duration"]):
+        assert seconds == pytest.approx(dt * steps, abs=0.04)
+
+
+@pytest.mark.parametrize("name", ["triple-pendulum", "cart-pole"])
+def test_the_manuals_episodes_last_their_ten_seconds(name):
+    assert sum(gif_delays(ROOT / f"docs/images/{name}.gif")) == pytest.approx(10, abs=0.05)

@@ -2,20 +2,32 @@
 
 import json
 import shutil
+import sys
 
 import numpy as np
 import pytest
 import torch as th
-from helpers import CART_POLE, ROOT, same_weights
+from helpers import CART_POLE, ROOT, run_python, same_weights
 
-from agents import AEStateWrapper, NGnetActorCritic, PlanImitation, make_agent, make_vec_env
+from agents import (
+    RECIPES,
+    AEStateWrapper,
+    EpisodeCallback,
+    NGnetActorCritic,
+    PlanImitation,
+    make_agent,
+    make_vec_env,
+)
 from agents.common.storage import FORMAT_VERSION
+from agents.studies.executors import Cores
 from agents.studies.records import Record
+from agents.training.migration import MOVED_MODULES
 from agents.training.runs import Run, RunLog
 
-pytestmark = pytest.mark.parametrize(
-    "folder", [ROOT / f"tests/stored/v{n + 1}" for n in range(FORMAT_VERSION)]
-)
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def folder(request):
+    return ROOT / f"tests/stored/v{request.param}"
 
 
 @pytest.fixture
@@ -55,3 +67,29 @@ def test_a_study_record(folder, expected):
     record = Record.load(folder / "record.npz")
     assert list(record.episodes["return"]) == expected["record"]
     assert record.arrays["heights"].shape == (len(record.evaluations), 10)
+    assert not Cores(1).has_current(record)  # nothing says which code made it, or that code is gone
+
+
+def test_a_run_whose_own_code_names_our_modules_where_the_first_release_had_them(monkeypatch):
+    """It is written here, since pickled code opens only in the Python that wrote it."""
+
+    class Mine(NGnetActorCritic):
+        watcher = EpisodeCallback
+
+    def wrapper(env):
+        import agents.vectors  # noqa: F401
+
+        return make_vec_env(CART_POLE)
+
+    def rate(left):
+        return float(issubclass(EpisodeCallback, object))
+
+    for old, moved in (("agents.vec_env", make_vec_env), ("agents.callbacks", EpisodeCallback)):
+        monkeypatch.setitem(sys.modules, old, sys.modules[MOVED_MODULES[old]])
+        monkeypatch.setattr(moved, "__module__", old)
+    recipe = RECIPES["ngnet"].replace(algorithm=Mine, training_wrapper=wrapper, learning_rate=rate)
+    run = Run.create("run", "mine", recipe, 0)
+    recipe.build(0).learn(1000, RunLog(run))
+    assert b"agents.vec_env" in (run.folder / "recipe.pkl").read_bytes()
+    run_python("-m", "agents.cli", "train", "mine", "--out", "run", "--resume", "--steps", 2000)
+    assert run.load_agent().num_timesteps == 2000

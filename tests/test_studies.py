@@ -1,21 +1,28 @@
 import contextlib
 import dataclasses
+import functools
 import json
 import math
 import os
 import signal
 import subprocess
 import sys
+import threading
+import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
-from helpers import COMMAND, assert_same, wait_for
+import torch as th
+from helpers import COMMAND, ROOT, assert_same, wait_for
+from sb3_contrib import ARS
 from stable_baselines3.common.buffers import ReplayBuffer
 
-from agents import RECIPES, TopEpisodesReplayBuffer
-from agents.studies import STUDIES, Study, grid, measures
+from agents import RECIPES, Recipe, TopEpisodesReplayBuffer
+from agents.studies import STUDIES, Study, grid
+from agents.studies.executors import Cluster, Cores
 from agents.studies.records import Job, Record
 from agents.studies.runner import run_variants
 
@@ -42,12 +49,24 @@ def finished():
     return {path: path.stat().st_mtime_ns for path in Path("results/records").glob("*.npz")}
 
 
-def test_a_killed_study_carries_on_and_repeats_nothing():
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_a_killed_study_leaves_no_process_and_carries_on_where_it_was():
     with subprocess.Popen([*COMMAND, *ARGUMENTS, "--workers", "1"], start_new_session=True) as process:
         try:
             wait_for(lambda: len(finished()) >= 2)
+            children = psutil.Process(process.pid).children(recursive=True)
+            process.kill()
+            assert children
+            wait_for(lambda: not any(map(is_alive, children)), 8)  # sooner than an idle worker would leave
         finally:
-            os.killpg(process.pid, signal.SIGKILL)
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
     before = finished()
     assert len(before) < 8
     subprocess.run([*COMMAND, *ARGUMENTS], check=True, timeout=200)
@@ -56,33 +75,75 @@ def test_a_killed_study_carries_on_and_repeats_nothing():
     assert len(pd.read_csv(next(Path("results").glob("study-ngnet-*/runs.csv")))) == 8
 
 
-def test_dask_gives_the_local_results_though_a_worker_is_killed(tmp_path):
-    dask, local = (
-        [sys.executable, "-m", "dask"],
-        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
-    )
+@pytest.fixture
+def start():
+    """Starts processes, and kills them when the test ends."""
     with contextlib.ExitStack() as stack:
 
-        def start(*arguments, folder="."):
+        def start(*arguments, folder=".", env=None):
             Path(folder).mkdir(exist_ok=True)
-            process = stack.enter_context(subprocess.Popen(arguments, cwd=folder))
+            process = stack.enter_context(subprocess.Popen(arguments, cwd=folder, env=env))
             stack.callback(process.kill)
             return process
 
-        start(*dask, "scheduler", *local, "--port", "0", "--scheduler-file", "scheduler.json")
-        wait_for(lambda: Path("scheduler.json").exists() and Path("scheduler.json").read_text().endswith("}"))
-        address = json.loads(Path("scheduler.json").read_text())["address"]
-        workers = [
-            start(*dask, "worker", address, *local, "--no-nanny", "--nthreads", "2", folder=name)
-            for name in "ab"
-        ]
-        study = start(*COMMAND, *ARGUMENTS, "--scheduler", address)
-        wait_for(finished)
-        workers[0].kill()
-        assert len(finished()) < 8
-        assert study.wait(200) == 0
+        yield start
+
+
+DASK = [sys.executable, "-m", "dask"]
+LOCAL = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+@pytest.fixture
+def scheduler(start):
+    process = start(*DASK, "scheduler", *LOCAL, "--port", "0", "--scheduler-file", "scheduler.json")
+    wait_for(lambda: Path("scheduler.json").exists() and Path("scheduler.json").read_text().endswith("}"))
+    return process, json.loads(Path("scheduler.json").read_text())["address"]
+
+
+def test_dask_gives_the_local_results_though_a_worker_is_killed(tmp_path, start, scheduler):
+    _, address = scheduler
+    workers = [
+        start(*DASK, "worker", address, *LOCAL, "--no-nanny", "--nthreads", "1", folder=name) for name in "ab"
+    ]
+    study = start(*COMMAND, *ARGUMENTS, "--scheduler", address)
+    wait_for(finished)
+    workers[0].kill()
+    assert len(finished()) < 8
+    assert study.wait(200) == 0
     assert not [*tmp_path.glob("[ab]/**/*.npz")]  # the workers wrote nothing: no disk is shared
     assert_equal_to_unbroken_runs("results/records")
+
+
+def test_a_cluster_with_other_libraries_other_code_and_a_scheduler_that_dies(start, scheduler, monkeypatch):
+    def wrapper(env):
+        import shaping  # noqa: F401
+
+        return env
+
+    def kill_the_scheduler(env):
+        os.kill(scheduler_pid, signal.SIGKILL)
+        time.sleep(60)
+
+    scheduler_pid, address = scheduler[0].pid, scheduler[1]
+    for folder in ("here", "there/pandas-99.dist-info"):
+        Path(folder).mkdir(parents=True)
+    Path("there/pandas-99.dist-info/METADATA").write_text("Name: pandas\nVersion: 99\n")
+    Path("there/shaping.py").write_text("import pandas\npandas.DataFrame.__module__ = 'newer_pandas'")
+    monkeypatch.syspath_prepend("here")
+    env = os.environ | {"PYTHONPATH": os.pathsep.join([str(Path("there").resolve()), str(ROOT)])}
+    start(*DASK, "worker", address, *LOCAL, "--nthreads", "1", env=env)
+    variants = {"a": SHORT.replace(total_timesteps=1000, training_wrapper=wrapper)}
+    (record,) = run_variants(variants, [0], "results/records", scheduler=address).records["a"]
+    assert record.versions["pandas"] == "99" and not Cores(1).has_current(record)
+
+    before, variants["b"] = finished(), SHORT.replace(training_wrapper=kill_the_scheduler)
+    Path("here/shaping.py").write_text("edited = True")
+    with contextlib.closing(Cluster(address)) as cluster:
+        assert cluster.other_code(record) == ["shaping"]
+    Path("here/shaping.py").unlink()
+    report = Study("cut", variants, [0]).run(scheduler=address)
+    assert finished() == before and list(report.results.failures) == [("b", 0)]
+    assert "scheduler was lost" in report.text and "| a |" in (report.folder / "report.md").read_text()
 
 
 def test_other_settings_are_never_mistaken_for_a_record():
@@ -117,6 +178,7 @@ def test_other_settings_are_never_mistaken_for_a_record():
             SHORT.replace(learning_rate=rate)
             for rate in (lambda left: left, lambda left: 2 * left, scaled(1), scaled(2))
         ),
+        *(SHORT.replace(learning_rate=functools.partial(th.dot, th.tensor([rate]))) for rate in (1.0, 2.0)),
         *(SHORT.replace(input_ranges=np.full((4, 2), [-1, 1 + change])) for change in (0, 1e-12)),
     ]
     assert len({Job(recipe, seed).file_name for recipe in recipes for seed in (0, 1)}) == 2 * len(recipes)
@@ -131,9 +193,11 @@ def test_runs_that_fail_diverge_or_crash_are_reported_and_stop_nothing():
         "=1+1|$\\x$": tiny,
         "diverges": tiny.replace(critic_learning_rate=500),
         "fails": tiny.replace(gamma=7),
+        "unsendable": tiny.replace(learning_rate=threading.Lock().acquire),
     }
     report = Study("mixed", variants, [0]).run(workers=1)
-    assert set(report.results.failures) == {("fails", 0), ("crashes", 0)} and "gamma" in report.text
+    assert set(report.results.failures) == {("fails", 0), ("crashes", 0), ("unsendable", 0)}
+    assert "gamma" in report.text
     assert "critic_learning_rate" in report.text and "| =1+1\\|$\\\\x$ |" in report.text
     table = pd.read_csv(report.folder / "runs.csv")
     assert list(table["variant"]) == ["'=1+1|$\\x$", "diverges"]
@@ -173,8 +237,17 @@ def test_a_study_far_too_short_writes_its_figures_and_does_not_claim_success(nam
     assert "| not " in report.text and not report.results.failures
 
 
-def test_intervals_match_their_tables():
-    assert measures.median_interval(np.arange(10, 101, 10)) == "55 [20, 90]"
-    assert measures.median_interval(np.arange(101, 131)) == "116 [110, 121]"
-    assert measures.median_interval(np.array([10, 20, math.inf])) == "20 [10, never]"
-    assert measures.share_interval([True] * 9 + [False]) == "9/10 [55%, 100%]"
+def test_a_report_says_what_could_not_be_measured_and_survives_an_open_table():
+    search = Recipe("Pendulum-v1", ARS, {"policy": "LinearPolicy", "n_delta": 1}, 400)
+    study = Study("odd", {"no goal": search, "short": SHORT.replace(total_timesteps=10)}, [0, 1])
+    report = study.run(workers=1)
+    no_goal, short = (line for line in report.text.splitlines() if line.startswith(("| no goal", "| short")))
+    assert no_goal.endswith("| no verdict | no verdict |") and "diverged" not in report.text
+    assert short.startswith("| short | no episode ended |") and "0/2" in short and "95%" not in report.text
+    assert [len(run.episodes) for run in report.results.records["no goal"]] == [2, 2]
+    table = pd.read_csv(report.folder / "runs.csv")
+    assert list(table["solved at the end"].isna()) == [True, True, False, False]
+    for name in ("runs.csv", "report.md"):
+        (report.folder / name).unlink()
+    (report.folder / "runs.csv").mkdir()  # which nothing can replace
+    assert study.run().text == (report.folder / "report.md").read_text() == report.text

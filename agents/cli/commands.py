@@ -1,7 +1,8 @@
 """The commands and their arguments."""
 
+import contextlib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import rich
 import torch as th
@@ -16,7 +17,7 @@ from agents.studies import STUDIES, Study, grid
 from agents.training import evaluation
 from agents.training.catalogue import RECIPES
 from agents.training.describe import describe_recipe, fingerprint
-from agents.training.runs import Run, RunLog
+from agents.training.runs import Run, RunLog, locked
 from pendulum_envs import TASKS
 from pendulum_envs.checks import check_choice
 
@@ -74,22 +75,35 @@ def train(
     folder = out or Path("runs") / f"{name}-{seed or 0}"
     if resume and overwrite:
         raise ValueError("pass --resume or --overwrite, not both")
+    if steps and "total_timesteps" in overrides:
+        raise ValueError("pass --steps or --set total_timesteps, not both")
     if resume:
-        run = Run(folder)
-        if name != run.name or seed not in (None, run.seed) or not run.recipe.has(**overrides):
-            raise ValueError(
-                f"{folder} is a run of {run.name} with seed {run.seed}; a resume can change only --steps"
-            )
-        if steps:
-            run.set_budget(steps)
+        Run(folder)  # before the lock, which would make the folder
     else:
         recipe = find_recipe(reference).replace(**overrides | ({"total_timesteps": steps} if steps else {}))
-        run = Run.create(folder, name, recipe, seed or 0, overwrite, code_folder(reference))
-    agent, interrupted = train_run(run, RunLog(run, checkpoint_seconds))
-    print(f"{folder}, at {agent.num_timesteps:,} steps: {_score(run)}")
+        recipe.build(seed or 0)  # most bad settings fail here, before anything is written
+    with locked(folder), contextlib.ExitStack() as at_the_end:
+        if resume:
+            run = _reopen(folder, name, seed, steps, overrides)
+        else:
+            run = Run.create(folder, name, recipe, seed or 0, overwrite, code_folder(reference))
+            at_the_end.callback(run.discard_if_empty)
+        agent, interrupted = train_run(run, RunLog(run, checkpoint_seconds))
+        print(f"{folder}, at {agent.num_timesteps:,} steps: {_score(run)}")
     if interrupted:
         print("Stopped and saved. The same command with --resume goes on.")
         raise typer.Exit(130)
+
+
+def _reopen(folder: Path, name: str, seed: int | None, steps: int | None, overrides: dict[str, Any]) -> Run:
+    run = Run(folder)
+    if name != run.name or seed not in (None, run.seed) or not run.recipe.has(**overrides):
+        raise ValueError(
+            f"{folder} is a run of {run.name} with seed {run.seed}; a resume can change only --steps"
+        )
+    if steps:
+        run.set_budget(steps)
+    return run
 
 
 def _score(
@@ -170,17 +184,18 @@ def study(
         list[str] | None, typer.Option("--grid", metavar="NAME=A,B", help="Values to try.")
     ] = None,
     settings: Settings = None,
-    seeds: Annotated[int, typer.Option(min=1, help="How many.")] = 5,
+    seeds: Annotated[int | None, typer.Option(min=1, help="How many. [default: 5]")] = None,
     quick: Quick = False,
     out: ResultsFolder = Path("results"),
     workers: Workers = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Run any recipe over seeds and a grid of settings."""
-    name, recipe = reference.rpartition(":")[2], find_recipe(reference).replace(**parse_settings(settings))
-    variants = grid(recipe, parse_grid(choices)) if choices else {name: recipe}
+    name, recipe, fixed = reference.rpartition(":")[2], find_recipe(reference), parse_settings(settings)
+    variants = grid(recipe, parse_grid(choices), fixed) if choices else {name: recipe.replace(**fixed)}
     tag = fingerprint([seeds, *map(describe_recipe, variants.values())])[:6]  # another grid, another report
-    _run_study(Study(f"study-{name}-{tag}", variants, range(seeds)), None, quick, out, workers, scheduler)
+    chosen = Study(f"study-{name}-{tag}", variants, range(seeds or 5))
+    _run_study(chosen, seeds if quick else None, quick, out, workers, scheduler)
 
 
 def _run_study(

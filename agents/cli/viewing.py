@@ -31,7 +31,7 @@ def _steps(env: gym.Env, act: Callable[[np.ndarray], Any], seed: int | None) -> 
 
 def _controller(agent: Any) -> Callable[[np.ndarray], Any]:
     act = as_batch_policy(agent)
-    return lambda observation: act(observation[None])[0]
+    return lambda observation: act(np.asarray(observation)[None])[0]
 
 
 def record(agent: Any, recipe: Recipe, path: Path, episodes: int = 1, seed: int = FIRST_SEED) -> None:
@@ -40,16 +40,27 @@ def record(agent: Any, recipe: Recipe, path: Path, episodes: int = 1, seed: int 
     check_choice("the video's ending", suffix, MOST_FPS)
     frames = []
     with gym.make(namespaced(recipe.env_id), render_mode="rgb_array", **recipe.env_kwargs) as env:
-        stride = max(1, round(env.metadata["render_fps"] / MOST_FPS[suffix]))
+        dt = getattr(env.unwrapped, "dt", None) or 1 / env.metadata["render_fps"]  # which is rounded
+        stride = max(1, round(1 / (dt * MOST_FPS[suffix])))
         for episode in range(episodes):
             for step, _ in enumerate(_steps(env, _controller(agent), seed + episode)):
                 frame = env.render()  # at every step, for a smooth trail
                 if step % stride == 0:
                     frames.append(frame)
-        fps = env.metadata["render_fps"] / stride
-    options: dict[str, Any] = {"fps": fps} if suffix == ".mp4" else {"duration": 1000 / fps, "loop": 0}
+    save_video(path, frames, stride * dt)
+
+
+def save_video(path: Path, frames: list[Any], frame_seconds: float) -> None:
+    suffix = path.suffix.lower()
+    options: dict[str, Any]
+    if suffix == ".gif":
+        # Its delays are whole centiseconds. Rounding the clock, not each delay, lets no error add up.
+        clock = np.round(100 * frame_seconds * np.arange(len(frames) + 1))
+        options = {"duration": (10 * np.diff(clock)).tolist(), "loop": 0}
+    else:
+        options = {"input_params": ["-r", str(1 / frame_seconds)]}  # `fps` would keep only two decimals
     with replacing(path) as file:
-        file.write(iio.imwrite("<bytes>", frames, extension=suffix, **options))  # type: ignore[arg-type]
+        file.write(iio.imwrite("<bytes>", frames, extension=suffix, **options))
 
 
 def _show(env: gym.Env, act: Callable[[np.ndarray], Any], seed: int | None) -> bool:

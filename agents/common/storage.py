@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import logging
 import os
 import uuid
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ FORMAT_VERSION = 1  # of models, replay buffers, run folders and study records
 
 
 def check_format_version(version: object, what: object) -> None:
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise ValueError(
             f"{what} has format version {version}, but this pendulum-rl reads {FORMAT_VERSION}; upgrade it"
         )
@@ -30,6 +31,15 @@ def replacing(path: Path) -> Iterator[io.BufferedRandom]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def if_writable(path: Path) -> Iterator[None]:
+    """For a file that matters less than the work in hand: a table that is open elsewhere stops nothing."""
+    try:
+        yield
+    except OSError as error:
+        logging.getLogger(__name__).warning("%s is out of date, since it cannot be written: %s", path, error)
 
 
 @contextlib.contextmanager

@@ -1,50 +1,100 @@
-"""Where runs are done: in local processes, or on a Dask cluster."""
+"""Where runs are done: on this machine's cores, or on a Dask cluster."""
 
-import contextlib
+import multiprocessing
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
-from typing import Any
+import uuid
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import loky
 
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
+from agents.studies import provenance
+from agents.studies.records import Record
+from agents.studies.worker import Outcome, Worker, explain
 
 
-class _SeparateProcesses(ThreadPoolExecutor):
-    """A pool of one process for each thread. In a shared pool, one crash would fail every waiting run."""
+class Cores:
+    """A thread and a `Worker` for each core. In a shared pool, one crash would fail every waiting run."""
 
-    def __init__(self, workers: int) -> None:
-        super().__init__(workers)
-        self._pools: dict[int, loky.ProcessPoolExecutor] = {}
+    def __init__(self, count: int | None) -> None:
+        self._threads = ThreadPoolExecutor(count or loky.cpu_count())
+        self._workers: dict[int, Worker] = {}
 
-    def submit(self, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future:
-        return super().submit(self._in_own_process, job, *args, **kwargs)
+    def has_current(self, record: Record) -> bool:
+        return provenance.is_current(record.versions, record.sources)
 
-    def _in_own_process(self, job: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        thread = threading.get_ident()
-        if thread not in self._pools:
-            # With a timeout, a worker also leaves by itself if this process is killed.
-            self._pools[thread] = loky.ProcessPoolExecutor(1, timeout=10, env=_ONE_THREAD)
-        try:
-            return self._pools[thread].submit(job, *args, **kwargs).result()
-        except BrokenExecutor:
-            del self._pools[thread]
-            raise
+    def other_code(self, record: Record) -> list[str]:
+        return []
 
-    def __exit__(self, *_: Any) -> None:
-        self.shutdown(wait=False, cancel_futures=True)
-        for pool in list(self._pools.values()):
-            pool.shutdown(kill_workers=True)
+    def run(self, jobs: Mapping[str, bytes]) -> Iterator[tuple[str, Outcome]]:
+        names = {self._threads.submit(self._run_one, job): name for name, job in jobs.items()}
+        for future in as_completed(names):
+            yield names[future], future.result()
+
+    def _run_one(self, job: bytes) -> Outcome:
+        if (thread := threading.get_ident()) not in self._workers:
+            self._workers[thread] = Worker()
+        return self._workers[thread].run(job)
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for worker in list(self._workers.values()):
+            worker.close()
 
 
-@contextlib.contextmanager
-def open_executor(workers: int | None, scheduler: str | None) -> Iterator[Executor]:
-    if scheduler:
+class Cluster:
+    def __init__(self, scheduler: str) -> None:
         from distributed import Client
 
-        with Client(scheduler, set_as_default=False) as client:
-            yield client.get_executor(pure=False)
-    else:
-        with _SeparateProcesses(workers or loky.cpu_count()) as executor:
-            yield executor
+        self._client, self._study = Client(scheduler, set_as_default=False), uuid.uuid4().hex
+
+    def has_current(self, record: Record) -> bool:
+        """Whether any of the cluster's machines would run what made the record."""
+        places = [[address] for address in self._client.nthreads()] or [None]
+        answers = [
+            self._client.submit(
+                provenance.is_current,
+                record.versions,
+                record.sources,
+                workers=place,
+                allow_other_workers=bool(place),
+                pure=False,
+            )
+            for place in places
+        ]
+        return any(self._client.gather(answers))
+
+    def other_code(self, record: Record) -> list[str]:
+        """The modules that the record's worker had in another form than this machine has."""
+        return provenance.differing_sources(record.sources)
+
+    def run(self, jobs: Mapping[str, bytes]) -> Iterator[tuple[str, Outcome]]:
+        import distributed
+
+        waiting = dict(jobs)
+        try:
+            submit = self._client.submit
+            names = {submit(_run_on_dask, self._study, job, pure=False): name for name, job in jobs.items()}
+            for future in distributed.as_completed(names, loop=self._client.loop):
+                outcome = explain(future.exception()) if future.status == "error" else future.result()
+                del waiting[names[future]]
+                yield names[future], outcome
+        except Exception as error:  # Dask has many kinds for a broken connection
+            for name in waiting:
+                yield name, f"the scheduler was lost ({explain(error)})"
+
+    def close(self) -> None:
+        self._client.close()
+
+
+_dask_thread = threading.local()
+
+
+def _run_on_dask(study: str, job: bytes) -> Outcome:
+    """Dask's own process outlives a study, and would keep old modules; so it too hands runs to a `Worker`."""
+    multiprocessing.current_process().daemon = False  # as Dask starts it, it may have no children
+    if getattr(_dask_thread, "study", None) != study:
+        if hasattr(_dask_thread, "worker"):
+            _dask_thread.worker.close()
+        _dask_thread.study, _dask_thread.worker = study, Worker()
+    return _dask_thread.worker.run(job)

@@ -1,4 +1,7 @@
-"""What is measured on a run, and the intervals over seeds. A diverged run counts as the worst."""
+"""What is measured on a run, and the intervals over seeds.
+
+A diverged run counts as the worst. NaN means that there was nothing to measure.
+"""
 
 import math
 from collections.abc import Callable, Iterable
@@ -11,6 +14,7 @@ from agents.studies.records import Record
 from agents.training.figures import MEAN_WINDOW
 
 FRESH_SEED = 100  # the studies' seeds start here; tuning used none from 100 to 999
+SEEDS_FOR_95 = 6  # the range of fewer covers the median less often than 95 times in 100
 
 
 class Claim(NamedTuple):
@@ -25,23 +29,29 @@ def reproduced(*parts: bool | np.bool_) -> str:
 
 def last_mean(record: Record) -> float:
     """The mean return of the last 100 training episodes, exploration included: paper 1's measure."""
-    returns = record.episodes["return"]
-    return -math.inf if record.error or returns.empty else float(returns.tail(MEAN_WINDOW).mean())
+    return -math.inf if record.error else float(record.episodes["return"].tail(MEAN_WINDOW).mean())
 
 
 def greedy_return(record: Record, episode: float = math.inf) -> float:
     """Of the last evaluation up to `episode`."""
     returns = record.evaluations["return"][record.evaluations["episode"] <= episode]
-    return -math.inf if record.error or returns.empty else float(returns.iloc[-1])
+    if record.error:
+        return -math.inf
+    return math.nan if returns.empty else float(returns.iloc[-1])
+
+
+def have_verdicts(records: Iterable[Record]) -> bool:
+    """Whether any evaluation said "solved" or "not solved". If not, the next two measures mean nothing."""
+    return any(record.evaluations["solved"].notna().any() for record in records)
 
 
 def ends_solved(record: Record) -> bool:
-    return not record.error and bool(record.evaluations["solved"].iloc[-1])
+    return not record.error and bool(record.evaluations["solved"].eq(True).iloc[-1])
 
 
 def first_solved(record: Record) -> float:
-    episodes = record.evaluations["episode"][record.evaluations["solved"].astype(bool)]
-    return math.inf if episodes.empty else float(episodes.iloc[0])
+    episodes = record.evaluations["episode"][record.evaluations["solved"].eq(True)]
+    return math.inf if record.error or episodes.empty else float(episodes.iloc[0])
 
 
 def seconds(record: Record) -> float:
@@ -52,17 +62,33 @@ def each(measure: Callable[[Record], float], records: Iterable[Record]) -> np.nd
     return np.array([measure(record) for record in records])
 
 
-def _number(value: float) -> str:
-    return {math.inf: "never", -math.inf: "diverged"}.get(
-        value, f"{value:,.0f}" if abs(value) >= 10 else f"{value:.2g}"
-    )
+def most(flags: np.ndarray) -> bool:
+    """What a variant "does" is what more than half of its seeds do."""
+    return bool(np.mean(flags) > 0.5)
 
 
-def median_interval(values: np.ndarray) -> str:
-    """The median and its 95% interval from order statistics; below six seeds that is the whole range."""
-    ordered = np.sort(values)
-    skip = max(int(stats.binom.ppf(0.025, len(ordered), 0.5)) - 1, 0)
-    return f"{_number(float(np.median(ordered)))} [{_number(ordered[skip])}, {_number(ordered[-1 - skip])}]"
+def median_interval(values: np.ndarray, endless: str = "never", missing: str = "not measured") -> str:
+    """The median, and an interval from order statistics that covers the true one at least 95% of the time.
+
+    Too few seeds have no such interval. They get their range, and how often that covers the median.
+    """
+
+    def number(value: float) -> str:
+        digits = f"{value:,.0f}" if abs(value) >= 10 else f"{value:.2g}"
+        return {math.inf: endless, -math.inf: "diverged"}.get(value, digits)
+
+    ordered = np.sort(values[~np.isnan(values)])
+    if not (count := len(ordered)):
+        return missing
+    median, note = number(float(np.median(ordered))), ""
+    if count < len(values):
+        note = f"; {missing} in {len(values) - count} of {len(values)} seeds"
+    if count == 1:
+        return f"{median} (one seed){note}"
+    if count < SEEDS_FOR_95:  # it misses only if all seeds fall on one side
+        note = f" ({1 - 2 * 0.5**count:.0%}){note}"
+    skip = max(int(stats.binom.ppf(0.025, count, 0.5)) - 1, 0)
+    return f"{median} [{number(ordered[skip])}, {number(ordered[-1 - skip])}]{note}"
 
 
 def share_interval(flags: Iterable[object]) -> str:
@@ -73,5 +99,16 @@ def share_interval(flags: Iterable[object]) -> str:
 
 
 def chance_higher(values: np.ndarray, others: np.ndarray) -> float:
-    """The p-value of a one-sided Mann-Whitney test that `values` are the higher."""
-    return float(stats.mannwhitneyu(values, others, alternative="greater").pvalue)
+    """The exact p-value of a one-sided Mann-Whitney test that `values` are the higher, ties or not.
+
+    It is the share of all ways to pick that many of the pooled ranks whose sum is at least theirs.
+    """
+    pooled = np.concatenate([values, others])
+    if np.isnan(pooled).any():
+        return math.nan
+    ranks = (2 * stats.rankdata(pooled)).astype(int)  # doubled, since tied values share half ranks
+    ways = np.zeros((len(values) + 1, ranks.sum() + 1))  # by how many are picked, and their sum
+    ways[0, 0] = 1
+    for rank in ranks:
+        ways[1:, rank:] = ways[1:, rank:] + ways[:-1, :-rank]
+    return float(ways[-1, ranks[: len(values)].sum() :].sum() / ways[-1].sum())

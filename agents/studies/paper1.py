@@ -1,5 +1,6 @@
 """Paper 1's Fig. 4: the actor-critic without the autoencoder, and with each set of its measures."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from agents.studies.measures import (
     each,
     last_mean,
     median_interval,
+    most,
     reproduced,
     share_interval,
 )
@@ -80,16 +82,20 @@ def _save_networks(path: Path, records: Records) -> None:
 
 
 def _best_episode(record: Record) -> float:
-    return float(record.episodes["return"].max())
+    return -math.inf if record.error else float(record.episodes["return"].max())
 
 
 def _deepest_fall(record: Record) -> float:
     """How far the 100-episode mean ever fell below its best so far."""
     means = running_mean(record.episodes)[len(record.episodes) // 20 :]
-    return float((means.cummax() - means).max())
+    return math.inf if record.error else float((means.cummax() - means).max())
 
 
-def _plain_claim(records: Records, _folder: Path) -> list[Claim]:
+def _falls(falls: np.ndarray) -> str:
+    return median_interval(falls, endless="diverged")
+
+
+def _judge_plain(records: Records) -> list[Claim]:
     last = each(last_mean, records[PLAIN])
     measured = f"{median_interval(last)}; {share_interval(last >= PAPER_RETURN)} reach -150"
     return [
@@ -102,15 +108,20 @@ def _plain_claim(records: Records, _folder: Path) -> list[Claim]:
 def _analyse(records: Records, folder: Path) -> list[Claim]:
     _save_figure_4(folder / "figure4.png", records)
     _save_networks(folder / "networks.png", records)
+    return judge(records)
+
+
+def judge(records: Records) -> list[Claim]:
     last, best, fall = (
         {label: each(measure, runs) for label, runs in records.items()}
         for measure in (last_mean, _best_episode, _deepest_fall)
     )
+    swung_up = {label: returns > SWUNG_UP for label, returns in best.items()}  # ever, for each seed
     a_learns, a_unsteady = chance_higher(last[A], last[NONE]), chance_higher(fall[A], fall[AB])
     abc_peaks, abc_unsteady = chance_higher(best[ABC], best[AB]), chance_higher(fall[ABC], fall[AB])
     plain_wins = max(chance_higher(last[PLAIN], last[label]) for label in (NONE, A, AB, ABC))
     return [
-        *_plain_claim(records, folder),
+        *_judge_plain(records),
         Claim(
             "With no measures it learns nothing",
             median_interval(last[NONE]),
@@ -118,27 +129,24 @@ def _analyse(records: Records, folder: Path) -> list[Claim]:
         ),
         Claim(
             "(a) learns more than that, but less steadily than (a, b)",
-            f"{median_interval(last[A])}, p = {a_learns:.2g}; deepest fall {median_interval(fall[A])} "
-            f"against {median_interval(fall[AB])}, p = {a_unsteady:.2g}",
+            f"{median_interval(last[A])}, p = {a_learns:.2g}; deepest fall {_falls(fall[A])} "
+            f"against {_falls(fall[AB])}, p = {a_unsteady:.2g}",
             reproduced(a_learns < 0.05, a_unsteady < 0.05),
         ),
         Claim(
             "(a, b) reaches -700 to -500, and does not swing up",
-            f"{median_interval(last[AB])}; {share_interval(best[AB] > SWUNG_UP)} ever swing up",
-            reproduced(-700 <= np.median(last[AB]) <= -500, np.median(best[AB]) <= SWUNG_UP),
+            f"{median_interval(last[AB])}; {share_interval(swung_up[AB])} ever swing up",
+            reproduced(-700 <= np.median(last[AB]) <= -500, not most(swung_up[AB])),
         ),
         Claim(
             "(a, b, c) swings up at times, but does not keep it",
-            f"{share_interval(best[ABC] > SWUNG_UP)} ever swing up; it ends at {median_interval(last[ABC])}",
-            reproduced(
-                best[ABC].max() > SWUNG_UP,
-                np.median(best[ABC]) > SWUNG_UP and np.median(last[ABC]) < ABOUT_THAT,
-            ),
+            f"{share_interval(swung_up[ABC])} ever swing up; it ends at {median_interval(last[ABC])}",
+            reproduced(most(swung_up[ABC]), most(swung_up[ABC] & (last[ABC] < ABOUT_THAT))),
         ),
         Claim(
             "(a, b, c) peaks higher than (a, b), and is less steady",
             f"best episode {median_interval(best[ABC])} against {median_interval(best[AB])}, "
-            f"p = {abc_peaks:.2g}; deepest fall {median_interval(fall[ABC])}, p = {abc_unsteady:.2g}",
+            f"p = {abc_peaks:.2g}; deepest fall {_falls(fall[ABC])}, p = {abc_unsteady:.2g}",
             reproduced(abc_peaks < 0.05, abc_unsteady < 0.05),
         ),
         Claim(
@@ -171,7 +179,7 @@ STUDIES = [
         {PLAIN: RECIPES["ngnet-paper"]},
         range(FRESH_SEED, FRESH_SEED + 30),
         "Paper 1 without the autoencoder, on 30 seeds",
-        _plain_claim,
+        lambda records, _folder: _judge_plain(records),
         probe_plane,
     ),
 ]

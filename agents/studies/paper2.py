@@ -11,6 +11,7 @@ from agents.studies.measures import (
     chance_higher,
     each,
     median_interval,
+    most,
     reproduced,
     share_interval,
 )
@@ -22,22 +23,39 @@ from agents.training.figures import panels
 from pendulum_envs.tasks.triple_pendulum import HOLD_HEIGHT, HOLD_STEPS
 
 TOP_100, TOP_50, TOP_25, TOP_10, ORDINARY = "top 100", "top 50", "top 25", "top 10", "ordinary buffer"
+EPISODES = 30_000
 SPIN_PASSES = 3  # times over the top in an episode
 OFTEN, ALMOST_NEVER = 0.1, 0.02  # of a run's models
 
 
 def _holding(record: Record) -> np.ndarray:
-    """For each evaluation."""
+    """For each evaluation. No model of a run that diverged counts, here or as spinning."""
+    if record.error:
+        return np.zeros(len(record.evaluations), bool)
     return record.arrays["heights"][:, -HOLD_STEPS:].min(axis=1) > HOLD_HEIGHT
 
 
 def _spinning(record: Record) -> np.ndarray:
+    if record.error:
+        return np.zeros(len(record.evaluations), bool)
     up = record.arrays["heights"] > HOLD_HEIGHT
     return ((up[:, 1:] & ~up[:, :-1]).sum(axis=1) >= SPIN_PASSES) & ~_holding(record)
 
 
 def _first(record: Record, flags: np.ndarray) -> float:
     return float(record.evaluations["episode"][flags.argmax()]) if flags.any() else math.inf
+
+
+def _early_top(record: Record) -> float:
+    return math.inf if record.error else float(record.arrays["heights"][0].max())
+
+
+def _share_holding(record: Record) -> float:
+    return 0.0 if record.error else float(_holding(record).mean())
+
+
+def _ends_holding(record: Record) -> bool:
+    return not record.error and bool(_holding(record)[-1])
 
 
 def _save_models(path: Path, record: Record) -> None:
@@ -76,31 +94,38 @@ def _save_returns(path: Path, records: Records) -> None:
 
 
 def _analyse_learning(records: Records, folder: Path) -> list[Claim]:
-    runs = records[TOP_100]
     _save_returns(folder / "figure6.png", records)
-    spins, holds = (each(lambda run: _first(run, kind(run)), runs) for kind in (_spinning, _holding))  # noqa: B023
-    early_top = each(lambda run: run.arrays["heights"][0].max(), runs)
-    _save_models(folder / "figures3to5.png", runs[np.argsort(early_top)[len(runs) // 2]])
+    if finished := sorted((run for run in records[TOP_100] if not run.error), key=_early_top):
+        _save_models(folder / "figures3to5.png", finished[len(finished) // 2])
+    return judge_learning(records)
+
+
+def judge_learning(records: Records) -> list[Claim]:
+    runs = records[TOP_100]
+    spins = each(lambda run: _first(run, _spinning(run)), runs)
+    holds = each(lambda run: _first(run, _holding(run)), runs)
+    spins_then_holds = (spins < holds) & (holds < math.inf)
+    early_top = each(_early_top, runs)
     losses = each(lambda run: (_holding(run)[:-1] & ~_holding(run)[1:]).sum(), runs)
     return [
         Claim(
             "An early model swings between -3 and -1",
-            f"highest point {median_interval(early_top)}",
+            f"highest point {median_interval(early_top, endless='diverged')}",
             reproduced(np.median(early_top) < -1),
         ),
         Claim(
             "It spins before it holds (shown at episode 940)",
-            f"{share_interval(spins < holds)}; first spins at {median_interval(spins)}",
-            reproduced(np.mean(spins < holds) >= 0.8),
+            f"{share_interval(spins_then_holds)}; first spins at {median_interval(spins)}",
+            reproduced(np.mean(spins_then_holds) >= 0.8),
         ),
         Claim(
             "It holds within 30,000 episodes (shown at 25,590)",
-            f"{share_interval(holds < math.inf)}; first holds at {median_interval(holds)}",
-            reproduced(np.mean(holds < math.inf) >= 0.8),
+            f"{share_interval(holds <= EPISODES)}; first holds at {median_interval(holds)}",
+            reproduced(np.mean(holds <= EPISODES) >= 0.8),
         ),
         Claim(
             "Good and bad models alternate",
-            f"the hold is lost {median_interval(losses)} times a run",
+            f"times that a run loses the hold: {median_interval(losses)}",
             reproduced(np.median(losses) > 1),
         ),
     ]
@@ -108,13 +133,17 @@ def _analyse_learning(records: Records, folder: Path) -> list[Claim]:
 
 def _analyse_sizes(records: Records, folder: Path) -> list[Claim]:
     _save_returns(folder / "figure7.png", records)
-    held = {label: each(lambda run: _holding(run).mean(), runs) for label, runs in records.items()}
-    ends = {label: each(lambda run: _holding(run)[-1], runs) for label, runs in records.items()}
+    return judge_sizes(records)
+
+
+def judge_sizes(records: Records) -> list[Claim]:
+    held = {label: each(_share_holding, runs) for label, runs in records.items()}
+    ends = {label: each(_ends_holding, runs) for label, runs in records.items()}
 
     def measured(label: str) -> str:
         return (
             f"{share_interval(held[label] > 0)} ever hold; "
-            f"{median_interval(100 * held[label])}% of models hold; "
+            f"percent of models that hold: {median_interval(100 * held[label])}; "
             f"{share_interval(ends[label])} hold at the end"
         )
 
@@ -126,7 +155,7 @@ def _analyse_sizes(records: Records, folder: Path) -> list[Claim]:
             Claim(
                 f"The {label} holds, and at episode 30,000 too",
                 measured(label),
-                reproduced(np.median(held[label]) > 0, ends[label].mean() > 0.5),
+                reproduced(most(held[label] > 0), most(ends[label])),
             )
             for label in (TOP_100, TOP_50)
         ),
@@ -138,7 +167,7 @@ def _analyse_sizes(records: Records, folder: Path) -> list[Claim]:
         Claim(
             "The top 25 often holds, but not at the end",
             measured(TOP_25),
-            reproduced(np.median(held[TOP_25]) >= OFTEN, ends[TOP_25].mean() < 0.5),
+            reproduced(np.median(held[TOP_25]) >= OFTEN, most(~ends[TOP_25])),
         ),
         Claim(
             "The top 10 holds less than the top 100, and almost never",

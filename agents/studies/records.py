@@ -1,15 +1,18 @@
 """One run of a study: doing it, and keeping its record."""
 
+import io
 import json
-import threading
+import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import pandas as pd
 import torch as th
+from gymnasium.envs.registration import EnvSpec
 
 from agents.common.algorithm import DivergenceError
 from agents.common.storage import FORMAT_VERSION, check_format_version, reading, replacing
@@ -17,11 +20,9 @@ from agents.recipe import Recipe
 from agents.training.describe import describe, describe_recipe, fingerprint, versions
 from agents.training.evaluation import Episodes
 from agents.training.history import History
+from pendulum_envs import is_native
 
 Probe = Callable[[Any], dict[str, np.ndarray]]  # measures a trained agent, which is not kept
-
-# SB3 seeds global generators, so two runs in one process (a threaded Dask worker) must take turns.
-_ONE_AT_A_TIME = threading.Lock()
 
 
 @dataclass
@@ -34,18 +35,30 @@ class Record:
     # `heights` and `actions` of each evaluation's first episode, and whatever the probe measured
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     error: str | None = None  # why it stopped early, if it diverged
+    sources: dict[str, list[str]] = field(
+        default_factory=dict
+    )  # see provenance.py; none in the oldest records
+
+    def to_bytes(self) -> bytes:
+        """Plain JSON and arrays, which any version of pandas and NumPy can read."""
+        facts = {name: getattr(self, name) for name in ("seed", "settings", "versions", "error", "sources")}
+        tables = {name: getattr(self, name).to_dict("list") for name in ("episodes", "evaluations")}
+        text, file = json.dumps({"format_version": FORMAT_VERSION, **facts, **tables}), io.BytesIO()
+        np.savez_compressed(file, record=np.frombuffer(text.encode(), np.uint8), **self.arrays)  # type: ignore[arg-type]
+        return file.getvalue()
 
     def save(self, path: Path) -> None:
-        facts = {name: getattr(self, name) for name in ("seed", "settings", "versions", "error")}
-        tables = {name: getattr(self, name).to_dict("list") for name in ("episodes", "evaluations")}
-        text = json.dumps({"format_version": FORMAT_VERSION, **facts, **tables})
         with replacing(path) as file:
-            np.savez_compressed(file, record=np.frombuffer(text.encode(), np.uint8), **self.arrays)  # type: ignore[arg-type]
+            file.write(self.to_bytes())
 
     @classmethod
-    def load(cls, path: Path) -> "Record":
-        with reading(path), path.open("rb") as file:
-            arrays = dict(np.load(file))
+    def load(cls, path: str | Path) -> "Record":
+        return cls.from_bytes(Path(path).read_bytes(), path)
+
+    @classmethod
+    def from_bytes(cls, content: bytes, path: object = "a worker's record") -> "Record":
+        with reading(path):
+            arrays = dict(np.load(io.BytesIO(content)))
             facts = json.loads(arrays.pop("record").tobytes())
         check_format_version(facts.pop("format_version"), path)
         tables = {name: pd.DataFrame(facts[name]) for name in ("episodes", "evaluations")}
@@ -70,26 +83,37 @@ class _TracingHistory(History):
         return {name: pd.DataFrame(list(rows)).to_numpy(np.float32) for name, rows in columns}
 
 
-@dataclass(frozen=True)
 class Job:
-    recipe: Recipe
-    seed: int
-    probe: Probe | None = None
+    def __init__(self, recipe: Recipe, seed: int, probe: Probe | None = None) -> None:
+        self.recipe, self.seed, self.probe = recipe, seed, probe
+        self._registration, self._settings = recipe.registration(), describe_recipe(recipe)
 
     @property
     def file_name(self) -> str:
-        """Other settings or another release give another name."""
-        identity = [describe_recipe(self.recipe), describe(self.probe), versions()["pendulum-rl"]]
+        """Other settings give another name, and so does other code that is sent along with them."""
+        registration = self._registration and vars(self._registration)
+        identity = json.dumps([self._settings, describe(registration), describe(self.probe)])
         return f"{fingerprint(identity)[:20]}-seed{self.seed}.npz"
 
     def __call__(self) -> Record:
-        with _ONE_AT_A_TIME:
-            th.set_num_threads(1)  # so that the result does not depend on the worker's cores
-            agent, history, error = self.recipe.build(self.seed), _TracingHistory(self.recipe), None
-            try:
-                agent.learn(self.recipe.total_timesteps, history)
-            except DivergenceError as divergence:
-                error = str(divergence)
-            arrays = history.arrays() | (self.probe(agent) if self.probe and not error else {})
-        settings = describe_recipe(self.recipe)
-        return Record(self.seed, settings, versions(), history.episodes, history.evaluations, arrays, error)
+        th.set_num_threads(1)  # so that the result does not depend on the worker's cores
+        if self._registration:
+            _register(self._registration)
+        agent, history, error = self.recipe.build(self.seed), _TracingHistory(self.recipe), None
+        try:
+            agent.learn(self.recipe.total_timesteps, history)
+        except DivergenceError as divergence:
+            error = str(divergence)
+        arrays = history.arrays() | (self.probe(agent) if self.probe and not error else {})
+        return Record(
+            self.seed, self._settings, versions(), history.episodes, history.evaluations, arrays, error
+        )
+
+
+def _register(spec: EnvSpec) -> None:
+    """In the place of any other registration, even one that the env's modules make as they are imported."""
+    gym.registry[spec.id] = spec
+    for name in (spec.entry_point, spec.kwargs.get("task") if is_native(spec.id) else None):
+        if isinstance(name, str):
+            pkgutil.resolve_name(name)
+    gym.registry[spec.id] = spec

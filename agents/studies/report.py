@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from agents.common.storage import replacing
+from agents.common.storage import if_writable, replacing
 from agents.studies import measures
 from agents.studies.measures import each, median_interval
 from agents.studies.records import Record
@@ -17,11 +17,13 @@ from agents.training.figures import panels, running_mean
 
 Records = dict[str, list[Record]]
 
-_MEASURES = {
-    "last 100 training episodes": measures.last_mean,
-    "final greedy return": measures.greedy_return,
-    "first solved at episode": measures.first_solved,
-}
+_COLUMNS = [
+    "last 100 training episodes",
+    "final greedy return",
+    "first solved at episode",
+    "solved at the end",
+]
+_MEASURES = (measures.last_mean, measures.greedy_return, measures.first_solved, measures.ends_solved)
 
 
 def markdown_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
@@ -32,14 +34,30 @@ def markdown_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> s
     return line(header) + line(["---"] * len(header)) + "".join(map(line, rows))
 
 
+def caption(records: Records) -> str:
+    if min(map(len, records.values())) >= measures.SEEDS_FOR_95:
+        return "Medians and shares over seeds, with 95% intervals."
+    return (
+        f"Medians and shares over seeds. Below {measures.SEEDS_FOR_95} seeds, a median comes with the whole "
+        "range and the chance that it covers the true median. The other intervals are exact, at 0.95."
+    )
+
+
 def summary_table(records: Records) -> str:
     rows = []
     for label, runs in records.items():
-        cells = [median_interval(each(measure, runs)) for measure in _MEASURES.values()]
-        cells.append(measures.share_interval(map(measures.ends_solved, runs)))
-        has_goal = any("heights" in run.arrays or run.error for run in runs)
-        rows.append([label, *cells] if has_goal else [label, *cells[:2], "no goal", "no goal"])
-    return markdown_table(["variant", *_MEASURES, "solved at the end"], rows)
+        last, greedy, first, solved = (each(measure, runs) for measure in _MEASURES)
+        returns = [median_interval(last, missing="no episode ended"), median_interval(greedy)]
+        if measures.have_verdicts(runs):
+            rows.append([label, *returns, median_interval(first), measures.share_interval(solved)])
+        else:
+            rows.append([label, *returns, "no verdict", "no verdict"])
+    return markdown_table(["variant", *_COLUMNS], rows)
+
+
+def _measured(run: Record, judged: bool) -> dict[str, Any]:
+    cells = [measure(run) for measure in _MEASURES]
+    return dict(zip(_COLUMNS, cells if judged else [*cells[:2], None, None], strict=True))
 
 
 def save_runs_csv(path: Path, records: Records, files: dict[tuple[str, int], Path]) -> None:
@@ -47,8 +65,7 @@ def save_runs_csv(path: Path, records: Records, files: dict[tuple[str, int], Pat
         {
             "variant": re.sub(r"^(?=\s*[=+\-@])", "'", label),  # or a spreadsheet would run it as a formula
             "seed": run.seed,
-            **{name: measure(run) for name, measure in _MEASURES.items()},
-            "solved at the end": measures.ends_solved(run),
+            **_measured(run, measures.have_verdicts(runs)),
             "seconds": measures.seconds(run),
             "error": run.error,
             "record": files[label, run.seed].name,
@@ -56,7 +73,7 @@ def save_runs_csv(path: Path, records: Records, files: dict[tuple[str, int], Pat
         for label, runs in records.items()
         for run in runs
     ]
-    with replacing(path) as file:
+    with if_writable(path), replacing(path) as file:
         pd.DataFrame(rows).to_csv(file, index=False)
 
 

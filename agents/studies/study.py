@@ -58,7 +58,7 @@ class Study:
         if records:
             report.save_curves(folder / "curves.png", records)
             report.save_runs_csv(folder / "runs.csv", records, results.files)
-            parts += ["\nMedians and shares over seeds, with 95% intervals.\n", report.summary_table(records)]
+            parts += [f"\n{report.caption(records)}\n", report.summary_table(records)]
         if self.analyse and not results.failures:
             parts.append(report.markdown_table(Claim._fields, self.analyse(records, folder)))
         diverged = {

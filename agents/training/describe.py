@@ -1,32 +1,58 @@
 """Settings as plain JSON: for people to read, and to tell one run's settings from another's."""
 
 import dataclasses
-import functools
 import hashlib
-import inspect
-import json
+import io
 import platform
 import sys
 from collections.abc import Mapping
 from importlib.metadata import version
-from types import CodeType, FunctionType, MethodType
+from types import CodeType, FunctionType
 from typing import Any
 
+import cloudpickle
 import numpy as np
+import torch as th
+from cloudpickle.cloudpickle import _DYNAMIC_CLASS_TRACKER_BY_ID as RANDOM_CLASS_IDS
 
 from agents.recipe import Recipe
 
 _PACKAGES = ("pendulum-rl", "gymnasium", "stable-baselines3", "torch", "numpy", "numba")
-_VERSIONED = {"agents", "pendulum_envs", "gymnasium", "stable_baselines3", "sb3_contrib", "torch", "numpy"}
-_BOOKKEEPING = ("__", "_abc_")  # what Python itself puts in a class
+_PLAIN = bool | int | float | str | None
+# What Python and cloudpickle note beside a function or a class. It has no bearing on what they do.
+_NOTES = {"__file__", "__firstlineno__", "__doc__", "__slotnames__", "_cloudpickle_submodules"}
 
 
 def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
 
 
-def fingerprint(description: Any) -> str:
-    return hashlib.sha256(json.dumps(description).encode()).hexdigest()
+class _RepeatablePickler(cloudpickle.Pickler):
+    """Leaves out whatever differs between two processes that run the same program."""
+
+    def persistent_id(self, value: Any) -> Any:
+        """What to write in the place of `value`, or None to write it as it is."""
+        if type(value) is str:
+            return "a class" if value in RANDOM_CLASS_IDS else sys.intern(value)
+        if type(value) is dict and not _NOTES.isdisjoint(value):
+            return {key: item for key, item in value.items() if key not in _NOTES}
+        if type(value) in (set, frozenset):
+            return ("a set", sorted(value, key=repr))
+        if isinstance(value, CodeType):  # a notebook's cell has another file name every time
+            return value.replace(co_filename="", co_firstlineno=1, co_linetable=b"")
+        if isinstance(value, th.Tensor):  # its own pickle holds a memory address
+            return (str(value.dtype), value.tolist())
+        return None
+
+
+def fingerprint(value: Any) -> str:
+    """A hash of what a worker would be sent.
+
+    For a lambda, or a class in a script or a notebook, that is its code and all that the code refers to.
+    What the worker can import goes by name alone; `studies/provenance.py` follows its source.
+    """
+    _RepeatablePickler(file := io.BytesIO()).dump(value)
+    return hashlib.sha256(file.getvalue()).hexdigest()
 
 
 def describe_recipe(recipe: Recipe) -> dict[str, Any]:
@@ -35,53 +61,23 @@ def describe_recipe(recipe: Recipe) -> dict[str, Any]:
     return describe(fields | {"settings": recipe.defaults() | dict(recipe.settings)})
 
 
-def describe(value: Any, within: tuple[int, ...] = ()) -> Any:
-    """A user's own function or class is described by its code too: an edit makes it another setting."""
-    if value is None or isinstance(value, bool | int | float | str):
-        return value
-    if id(value) in within:
-        return "..."
-    inner = functools.partial(describe, within=(*within, id(value)))
+def describe(value: Any) -> Any:
+    """What JSON cannot hold is given as its name and its fingerprint."""
     if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
+        return describe(value.tolist())
+    if isinstance(value, _PLAIN):
+        return value
     if isinstance(value, Mapping):
-        return {str(key): inner(value[key]) for key in sorted(value, key=str)}
-    if isinstance(value, list | tuple | set | frozenset):
-        return [
-            inner(item) for item in (value if isinstance(value, list | tuple) else sorted(value, key=repr))
-        ]
-    if isinstance(value, functools.partial):
-        return inner([value.func, value.args, value.keywords])
-    if isinstance(value, MethodType | staticmethod | classmethod):
-        return inner([value.__func__, getattr(value, "__self__", None)])
-    if isinstance(value, property):
-        return inner(value.fget)
-    if isinstance(value, CodeType):
-        return inner([value.co_code.hex(), value.co_consts, value.co_names])
+        return {str(key): describe(value[key]) for key in sorted(value, key=str)}
+    if isinstance(value, list | tuple):
+        return [describe(item) for item in value]
     if isinstance(value, type | FunctionType):
-        name, package = f"{value.__module__}:{value.__qualname__}", value.__module__.partition(".")[0]
-        if (package in _VERSIONED or package in sys.stdlib_module_names) and "<" not in name:
-            return name
-        return f"{name}#{fingerprint(inner(_contents(value)))[:12]}"
-    if inspect.ismodule(value) or not hasattr(value, "__dict__"):
-        return getattr(value, "__name__", None) or repr(value)
-    return {"class": inner(type(value)), **inner(vars(value))}
+        name = f"{value.__module__}:{value.__qualname__}"
+        return name if _importable(value) else f"{name}#{fingerprint(value)[:12]}"
+    shown = {name: item for name, item in getattr(value, "__dict__", {}).items() if isinstance(item, _PLAIN)}
+    return describe(shown) | {"class": describe(type(value)), "fingerprint": fingerprint(value)[:12]}
 
 
-def _contents(value: type | FunctionType) -> Any:
-    if isinstance(value, type):
-        own = {name: member for name, member in vars(value).items() if not name.startswith(_BOOKKEEPING)}
-        return [
-            value.__bases__,
-            own | {name: m for name, m in vars(value).items() if isinstance(m, FunctionType)},
-        ]
-    used = {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
-    cells = [cell.cell_contents for cell in value.__closure__ or ()]
-    return [value.__code__, value.__defaults__, value.__kwdefaults__, cells, used]
-
-
-def _names(code: CodeType) -> set[str]:
-    """Those of its inner functions too."""
-    return set(code.co_names).union(
-        *(_names(inner) for inner in code.co_consts if isinstance(inner, CodeType))
-    )
+def _importable(value: type | FunctionType) -> bool:
+    module = sys.modules.get(value.__module__)
+    return value.__module__ != "__main__" and getattr(module, value.__qualname__, None) is value

@@ -9,7 +9,7 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from agents.common.storage import replacing
+from agents.common.storage import if_writable, replacing
 
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # labels are the user's text
@@ -32,7 +32,7 @@ def panels(
     with matplotlib.rc_context(STYLE):
         figure = Figure((size[0] * columns, size[1] * rows), dpi=110, layout="constrained")
         yield figure.subplots(rows, columns, squeeze=False, **sharing)
-        with replacing(path) as file:
+        with if_writable(path), replacing(path) as file:
             figure.savefig(file, format="png")
 
 

@@ -3,9 +3,11 @@
 import time
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from stable_baselines3.common.vec_env import VecEnv
 
-from agents.common.algorithm import check_finite_weights
+from agents.common.algorithm import Algorithm, check_finite_weights
 from agents.common.callbacks import EpisodeCallback
 from agents.recipe import Recipe
 from agents.training.evaluation import Episodes, run_episodes
@@ -14,8 +16,36 @@ EPISODE_COLUMNS = ["episode", "timesteps", "return", "length"]
 EVALUATION_COLUMNS = ["episode", "timesteps", "seconds", "return", "solved_share", "solved"]
 
 
+def _ended_episodes(dones: np.ndarray, infos: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [infos[env]["episode"] for env in dones.nonzero()[0].tolist() if "episode" in infos[env]]
+
+
+class _EpisodeListener:
+    """Hears from the env itself which episodes end, since not every algorithm tells its callbacks."""
+
+    def __init__(self, env: VecEnv) -> None:
+        self._env, self._step_wait = env, env.step_wait
+        self._ended: list[dict[str, Any]] = []
+        env.step_wait = self._listen  # type: ignore[method-assign]
+
+    def _listen(self) -> Any:
+        observations, rewards, dones, infos = self._step_wait()
+        self._ended += _ended_episodes(dones, infos)
+        return observations, rewards, dones, infos
+
+    def take(self) -> list[dict[str, Any]]:
+        ended, self._ended = self._ended, []
+        return ended
+
+    def close(self) -> None:
+        self._env.step_wait = self._step_wait  # type: ignore[method-assign]
+
+
 class History(EpisodeCallback):
-    """`seconds` counts training alone. Returns are the env's own, whatever the training wrapper does."""
+    """`seconds` counts training alone. Returns are the env's own, whatever the training wrapper does.
+
+    `solved` and `solved_share` are None where the evaluation gives no verdict.
+    """
 
     def __init__(self, recipe: Recipe) -> None:
         super().__init__()
@@ -41,19 +71,31 @@ class History(EpisodeCallback):
 
     def _on_training_start(self) -> None:
         self._clock_start = time.perf_counter() - (self.evaluation_rows[-1][2] if self.evaluation_rows else 0)
+        # Our own algorithms may step the env in compiled code, and always give `dones` and `infos`.
+        ours = isinstance(self.model, Algorithm)
+        self._listener = None if ours else _EpisodeListener(self.training_env.unwrapped)
+
+    def _add_episodes(self, ended: list[dict[str, Any]]) -> None:
+        for number, episode in enumerate(ended, len(self.episode_rows) + 1):
+            self.episode_rows.append(
+                [number, self.model.num_timesteps, float(episode["r"]), int(episode["l"])]
+            )
 
     def _on_step(self) -> bool:
         before, every = len(self.episode_rows), self.recipe.evaluate_every
-        for env in self.locals["dones"].nonzero()[0]:
-            if episode := self.locals["infos"][env].get("episode"):
-                row = [len(self.episode_rows) + 1, self.num_timesteps, float(episode["r"]), int(episode["l"])]
-                self.episode_rows.append(row)
-        last_step = self.num_timesteps >= self.locals["total_timesteps"]
+        if self._listener:
+            self._add_episodes(self._listener.take())
+        else:
+            self._add_episodes(_ended_episodes(self.locals["dones"], self.locals["infos"]))
+        last_step = self.num_timesteps >= self.model._total_timesteps
         if len(self.episode_rows) // every > before // every and not last_step:
             self.evaluate()
         return not self.stop
 
     def _on_training_end(self) -> None:
+        if self._listener:
+            self._add_episodes(self._listener.take())
+            self._listener.close()
         if self.evaluation_rows and self.evaluation_rows[-1][1] == self.model.num_timesteps:
             self.evaluation_rows.pop()
         self.evaluate()
@@ -63,9 +105,8 @@ class History(EpisodeCallback):
         check_finite_weights(self.model)
         episodes = run_episodes(self.model, self.recipe.env_id, **self.recipe.env_kwargs)
         result = episodes.evaluation()
+        solved = None if result.solved is None else bool(result.solved)
         place = [len(self.episode_rows), self.model.num_timesteps, round(seconds, 3)]
-        self.evaluation_rows.append(
-            [*place, result.mean_return, result.solved_share or 0.0, bool(result.solved)]
-        )
+        self.evaluation_rows.append([*place, result.mean_return, result.solved_share, solved])
         self.on_evaluation(episodes)
         self._clock_start = time.perf_counter() - seconds

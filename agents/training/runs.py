@@ -1,41 +1,65 @@
 """A run folder: one training, which can be stopped at any moment and resumed.
 
-`model.zip` is an ordinary SB3 model. The replay buffer and the normalisation are further members of that
-same archive, so a checkpoint is one file and is replaced in one step.
+`model.zip` is an ordinary SB3 model. The replay buffer, the normalisation and the tables are further members
+of that same archive, so a checkpoint is one file and is replaced in one step.
 """
 
+import contextlib
 import io
 import json
 import pickle
+import shutil
 import sys
 import zipfile
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
+import filelock
 import numpy as np
 import pandas as pd
+import torch as th
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from agents.common.algorithm import check_finite_weights, check_model_file
-from agents.common.storage import FORMAT_VERSION, check_format_version, reading, replacing
+from agents.common.storage import FORMAT_VERSION, check_format_version, if_writable, reading, replacing
 from agents.recipe import Recipe
 from agents.training.describe import describe_recipe, versions
 from agents.training.episodes import check_policy_fits
 from agents.training.evaluation import Episodes
 from agents.training.figures import save_learning_curve
-from agents.training.history import History
+from agents.training.history import EVALUATION_COLUMNS, History
+from agents.training.migration import alias_moved_modules
 
 SETTINGS, RECIPE, MODEL, BEST_MODEL = "run.json", "recipe.pkl", "model.zip", "best_model.zip"
 EPISODES, EVALUATIONS, CURVE = "episodes.csv", "evaluations.csv", "learning_curve.png"
 _BUFFER, _NORMALISATION, _RETURN = "replay_buffer.pkl", "normalisation.pkl", "return.pkl"
+_FILES = (SETTINGS, RECIPE, BEST_MODEL, EPISODES, EVALUATIONS, CURVE, MODEL)
+_LOCK = "train.lock"
+_SUCCESSOR = ".successor"  # the folder of a run that overwrites another, until its first checkpoint
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Be the only one to write in a run folder. The system frees the lock of a process that is killed."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(folder.resolve() / _LOCK, is_singleton=True).acquire(blocking=False)
+    except filelock.Timeout:
+        raise BlockingIOError(
+            f"{folder} is locked: another training is running in it; stop that one, or pass another --out"
+        ) from None
+    with held:
+        yield
 
 
 class Run:
     def __init__(self, folder: str | Path) -> None:
         """Open an existing run. Like any SB3 model, it can run code: open only runs that you trust."""
         self.folder = Path(folder)
+        _take_over(self.folder)
         if not (self.folder / SETTINGS).is_file():
             raise FileNotFoundError(f"{folder} is not a run folder: it has no {SETTINGS}")
         with reading(self.folder / SETTINGS):
@@ -45,6 +69,7 @@ class Run:
         self._code_folder = facts["code_folder"]
         if self._code_folder:  # the recipe may refer to modules beside the user's file
             sys.path.insert(0, self._code_folder)
+        alias_moved_modules()
         with reading(self.folder / RECIPE):
             self.recipe: Recipe = pickle.loads((self.folder / RECIPE).read_bytes())
 
@@ -58,17 +83,26 @@ class Run:
         overwrite: bool = False,
         code_folder: str | None = None,
     ) -> "Run":
+        """A run that is there already stays whole until the new one has a checkpoint."""
         folder = Path(folder)
-        recipe.build(seed)  # bad settings fail here, before anything is removed
-        own = [folder / file for file in (SETTINGS, RECIPE, MODEL, BEST_MODEL, EPISODES, EVALUATIONS, CURVE)]
-        if not overwrite and any(path.exists() for path in own):
-            raise FileExistsError(
-                f"{folder} holds a run's files already; pass --resume, --overwrite or another --out"
-            )
-        for path in own:
-            path.unlink(missing_ok=True)
+        _take_over(folder)
+        if any((folder / file).exists() for file in _FILES):
+            if not overwrite:
+                raise FileExistsError(
+                    f"{folder} holds a run's files already; pass --resume, --overwrite or another --out"
+                )
+            folder /= _SUCCESSOR
+            shutil.rmtree(folder, ignore_errors=True)
         _write_settings(folder, name, recipe, seed, code_folder)
         return cls(folder)
+
+    def discard_if_empty(self) -> None:
+        """A new run that failed with nothing to show must not stand in the way of the next try."""
+        if self.folder.name == _SUCCESSOR and not (self.folder / MODEL).exists():
+            shutil.rmtree(self.folder)
+        elif {file for file in _FILES if (self.folder / file).exists()} == {SETTINGS, RECIPE}:
+            (self.folder / SETTINGS).unlink()
+            (self.folder / RECIPE).unlink()
 
     def set_budget(self, total_timesteps: int) -> None:
         self.recipe = self.recipe.replace(total_timesteps=total_timesteps)
@@ -92,17 +126,25 @@ class Run:
         """The agent at the last checkpoint, or a new one if there is none. `log` is filled up to there."""
         for left_by_a_kill in self.folder.glob(".*.partial"):
             left_by_a_kill.unlink()
+        shutil.rmtree(self.folder / _SUCCESSOR, ignore_errors=True)
         if not (self.folder / MODEL).exists():
             return self.recipe.build(self.seed)
         agent = self.load_agent(for_training=True)
         agent.set_random_seed(
             int(np.random.SeedSequence([self.seed, agent.num_timesteps]).generate_state(1)[0])
         )
+        _restore_search_point(agent)
         for name, rows in ((EPISODES, log.episode_rows), (EVALUATIONS, log.evaluation_rows)):
-            with reading(self.folder / name):
-                table = pd.read_csv(self.folder / name)
-                rows += map(list, table[table["timesteps"] <= agent.num_timesteps].itertuples(index=False))
+            table = self._checkpoint_table(name)
+            table = table[table["timesteps"] <= agent.num_timesteps].astype(object)
+            rows += table.where(table.notna(), None).to_numpy().tolist()
         return agent
+
+    def _checkpoint_table(self, name: str) -> pd.DataFrame:
+        """The first release kept the tables only beside the model."""
+        with zipfile.ZipFile(self.folder / MODEL) as archive, reading(self.folder / name):
+            source = io.BytesIO(archive.read(name)) if name in archive.namelist() else self.folder / name
+            return pd.read_csv(source)
 
     def best_return(self) -> float:
         """Kept with the best model, which can be newer than the last checkpoint and its tables."""
@@ -112,19 +154,45 @@ class Run:
         with reading(path), zipfile.ZipFile(path) as archive:
             return pickle.loads(archive.read(_RETURN))
 
-    def save_agent(self, agent: BaseAlgorithm, best_return: float | None = None) -> None:
-        """As the checkpoint, or with its return as the best model."""
-        best = best_return is not None
-        check_finite_weights(agent)
-        extras: dict[str, Any] = {_NORMALISATION: agent.get_vec_normalize_env(), _RETURN: best_return}
-        if not best:
-            extras[_BUFFER] = getattr(agent, "replay_buffer", None)
-        with replacing(self.folder / (BEST_MODEL if best else MODEL)) as file:
-            agent.save(file)
-            with zipfile.ZipFile(file, "a") as archive:
-                for name, extra in extras.items():
-                    if extra is not None:
-                        archive.writestr(name, cloudpickle.dumps(extra))
+    def save_best(self, agent: BaseAlgorithm, mean_return: float) -> None:
+        with if_writable(self.folder / BEST_MODEL):
+            _save_agent(self.folder / BEST_MODEL, agent, {_RETURN: pickle.dumps(mean_return)})
+
+    def save_checkpoint(self, agent: BaseAlgorithm, tables: Mapping[str, bytes]) -> None:
+        buffer = getattr(agent, "replay_buffer", None)
+        members = {} if buffer is None else {_BUFFER: cloudpickle.dumps(buffer)}
+        _save_agent(self.folder / MODEL, agent, {**members, **tables})
+        if self.folder.name == _SUCCESSOR:
+            self.folder = self.folder.parent
+            _take_over(self.folder)
+
+
+def _save_agent(path: Path, agent: BaseAlgorithm, members: Mapping[str, bytes]) -> None:
+    check_finite_weights(agent)
+    if normaliser := agent.get_vec_normalize_env():
+        members = {**members, _NORMALISATION: cloudpickle.dumps(normaliser)}
+    with replacing(path) as file:
+        agent.save(file)
+        with zipfile.ZipFile(file, "a") as archive:
+            for name, content in members.items():
+                archive.writestr(name, content)
+
+
+def _take_over(folder: Path) -> None:
+    """Put a successor that has a checkpoint in the old run's place. After a kill, this carries on."""
+    successor = folder / _SUCCESSOR
+    if not (successor / MODEL).exists():  # it moves last
+        return
+    with locked(folder):
+        if (successor / SETTINGS).exists():  # it moves first, so all that is here is the old run's
+            (folder / BEST_MODEL).unlink(missing_ok=True)
+            for name in (EPISODES, EVALUATIONS, CURVE):
+                with if_writable(folder / name):
+                    (folder / name).unlink(missing_ok=True)
+        for name in (SETTINGS, RECIPE, BEST_MODEL, MODEL):
+            if (successor / name).exists():
+                (successor / name).replace(folder / name)
+        shutil.rmtree(successor)
 
 
 def _write_settings(folder: Path, name: str, recipe: Recipe, seed: int, code_folder: str | None) -> None:
@@ -143,6 +211,12 @@ def _restore_normalisation(archive: zipfile.ZipFile, env: VecEnv) -> None:
         vars(normaliser).update({name: saved[name] for name in ("obs_rms", "ret_rms") if name in saved})
 
 
+def _restore_search_point(agent: Any) -> None:
+    """sb3-contrib's ARS searches around `weights`, which its `load` puts back to their first values."""
+    if any(kind.__name__ == "ARS" for kind in type(agent).__mro__):
+        agent.weights = th.nn.utils.parameters_to_vector(agent.policy.parameters()).detach()
+
+
 class RunLog(History):
     """Writes a run's checkpoints, tables and curve."""
 
@@ -151,9 +225,9 @@ class RunLog(History):
         self.run, self._checkpoint_seconds, self._until_solved = run, checkpoint_seconds, until_solved
 
     def on_evaluation(self, episodes: Episodes) -> None:
-        last = self.evaluations.iloc[-1]
+        last = dict(zip(EVALUATION_COLUMNS, self.evaluation_rows[-1], strict=True))
         if last["return"] >= self.run.best_return():
-            self.run.save_agent(self.model, best_return=float(last["return"]))
+            self.run.save_best(self.model, last["return"])
         self.stop |= self._until_solved and bool(last["solved"])
 
     def _on_training_start(self) -> None:
@@ -175,12 +249,17 @@ class RunLog(History):
         title = f"{self.run.name} on {self.recipe.env_id}, seed {self.run.seed}"
         save_learning_curve(self.run.folder / CURVE, title, self.episodes, self.evaluations)
 
-    def save_tables(self) -> None:
-        for name, table in ((EPISODES, self.episodes), (EVALUATIONS, self.evaluations)):
-            with replacing(self.run.folder / name) as file:
-                table.to_csv(file, index=False)
+    def tables(self) -> dict[str, bytes]:
+        tables = {EPISODES: self.episodes, EVALUATIONS: self.evaluations}
+        return {name: table.to_csv(index=False).encode() for name, table in tables.items()}
+
+    def save_tables(self, tables: Mapping[str, bytes]) -> None:
+        for name, text in tables.items():
+            with if_writable(self.run.folder / name), replacing(self.run.folder / name) as file:
+                file.write(text)
 
     def _checkpoint(self) -> None:
-        self.save_tables()  # first: resuming can trim them to the model, but could not lengthen them
-        self.run.save_agent(self.model)
+        tables = self.tables()
+        self.run.save_checkpoint(self.model, tables)
+        self.save_tables(tables)
         self._saved_at = self.seconds
