@@ -193,8 +193,9 @@ def study(
     """Run any recipe over seeds and a grid of settings."""
     name, recipe, fixed = reference.rpartition(":")[2], find_recipe(reference), parse_settings(settings)
     variants = grid(recipe, parse_grid(choices), fixed) if choices else {name: recipe.replace(**fixed)}
-    tag = fingerprint([seeds, *map(describe_recipe, variants.values())])[:6]  # another grid, another report
-    chosen = Study(f"study-{name}-{tag}", variants, range(seeds or 5))
+    count = seeds or 5
+    tag = fingerprint([count, *map(describe_recipe, variants.values())])[:6]  # another grid, another report
+    chosen = Study(f"study-{name}-{tag}", variants, range(count))
     _run_study(chosen, seeds if quick else None, quick, out, workers, scheduler)
 
 

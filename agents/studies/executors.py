@@ -1,5 +1,6 @@
 """Where runs are done: on this machine's cores, or on a Dask cluster."""
 
+import functools
 import multiprocessing
 import threading
 import uuid
@@ -50,19 +51,14 @@ class Cluster:
 
     def has_current(self, record: Record) -> bool:
         """Whether any of the cluster's machines would run what made the record."""
-        places = [[address] for address in self._client.nthreads()] or [None]
-        answers = [
-            self._client.submit(
-                provenance.is_current,
-                record.versions,
-                record.sources,
-                workers=place,
-                allow_other_workers=bool(place),
-                pure=False,
-            )
-            for place in places
-        ]
-        return any(self._client.gather(answers))
+        ask = functools.partial(provenance.is_current, record.versions, record.sources)
+        try:
+            places = [
+                {"workers": [address], "allow_other_workers": True} for address in self._client.nthreads()
+            ]
+            return any(self._client.submit(ask, pure=False, **place).result() for place in places or [{}])
+        except Exception:  # `run` will meet the same trouble, and report it
+            return False
 
     def other_code(self, record: Record) -> list[str]:
         """The modules that the record's worker had in another form than this machine has."""

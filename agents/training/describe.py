@@ -69,7 +69,7 @@ def describe(value: Any) -> Any:
         return value
     if isinstance(value, Mapping):
         return {str(key): describe(value[key]) for key in sorted(value, key=str)}
-    if isinstance(value, list | tuple):
+    if type(value) in (list, tuple):  # a subclass may have code
         return [describe(item) for item in value]
     if isinstance(value, type | FunctionType):
         name = f"{value.__module__}:{value.__qualname__}"
