@@ -1,8 +1,10 @@
 """Files written by each released format still open whole. Never rewrite the samples: add a folder."""
 
 import json
+import pickle
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -93,3 +95,19 @@ def test_a_run_whose_own_code_names_our_modules_where_the_first_release_had_them
     assert b"agents.vec_env" in (run.folder / "recipe.pkl").read_bytes()
     run_python("-m", "agents.cli", "train", "mine", "--out", "run", "--resume", "--steps", 2000)
     assert run.load_agent().num_timesteps == 2000
+
+
+@pytest.mark.parametrize(
+    ("options", "calls"),
+    [
+        ({"sensor_noise": 0.3, "duration": 20}, 300),
+        ({"duration": 900}, 300),
+        ({"max_episode_steps": 900, "action_repeat": 2}, 150),
+    ],
+)
+def test_a_run_with_options_that_were_ignored_opens_as_it_ran(folder, options, calls):
+    path = shutil.copytree(folder / "run", Path("run")) / "recipe.pkl"
+    path.write_bytes(pickle.dumps(pickle.loads(path.read_bytes()).replace(env_kwargs=options)))
+    env = Run("run").load_agent().env
+    env.reset()
+    assert next(call for call in range(1, 1000) if env.step(np.zeros(1, int))[2][0]) == calls

@@ -31,7 +31,7 @@ from agents.training.episodes import check_policy_fits
 from agents.training.evaluation import Episodes
 from agents.training.figures import save_learning_curve
 from agents.training.history import EVALUATION_COLUMNS, History
-from agents.training.migration import alias_moved_modules
+from agents.training.migration import alias_moved_modules, without_ignored_options
 
 SETTINGS, RECIPE, MODEL, BEST_MODEL = "run.json", "recipe.pkl", "model.zip", "best_model.zip"
 EPISODES, EVALUATIONS, CURVE = "episodes.csv", "evaluations.csv", "learning_curve.png"
@@ -72,6 +72,8 @@ class Run:
         alias_moved_modules()
         with reading(self.folder / RECIPE):
             self.recipe: Recipe = pickle.loads((self.folder / RECIPE).read_bytes())
+        if facts["versions"]["pendulum-rl"] == "0.1.0":
+            self.recipe = without_ignored_options(self.recipe)
 
     @classmethod
     def create(

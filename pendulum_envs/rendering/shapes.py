@@ -13,6 +13,7 @@ from pygame import Surface, Vector2, draw
 __all__ = ["Colour", "Surface", "Vector2", "bar", "canvas_of", "disc", "draw", "polygon", "pygame", "text"]
 
 Colour = tuple[int, int, int]
+_HALF = Vector2(0.5, 0.5)
 
 
 def canvas_of(frame: np.ndarray) -> Surface:
@@ -21,7 +22,7 @@ def canvas_of(frame: np.ndarray) -> Surface:
 
 def polygon(canvas: Surface, colour: Colour, points: list[Vector2]) -> None:
     draw.aalines(canvas, colour, True, points)
-    draw.polygon(canvas, colour, points)
+    draw.polygon(canvas, colour, [point + _HALF for point in points])  # which truncates, and should round
 
 
 def bar(canvas: Surface, colour: Colour, start: Vector2, end: Vector2, width: float) -> None:
