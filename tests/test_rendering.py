@@ -113,6 +113,7 @@ def test_rendering_without_a_mode_warns(make):
 def test_drawing_needs_nothing_that_plain_pygame_lacks(env_id, monkeypatch):
     monkeypatch.delattr(pygame.draw, "aacircle")
     monkeypatch.delattr(pygame.draw, "aaline")  # which has no width there
+    monkeypatch.delattr(pygame.draw, "aalines")  # which crashes there on our frames
     monkeypatch.delattr(pygame, "Window")
     with gym.make(env_id, render_mode="human") as env:
         env.reset()

@@ -2,15 +2,28 @@
 
 import functools
 import os
+from typing import Any
 
 import numpy as np
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 
 import pygame
-from pygame import Surface, Vector2, draw
+from pygame import Surface, Vector2, draw, gfxdraw
 
-__all__ = ["Colour", "Surface", "Vector2", "bar", "canvas_of", "disc", "draw", "polygon", "pygame", "text"]
+__all__ = [
+    "Colour",
+    "Surface",
+    "Vector2",
+    "bar",
+    "canvas_of",
+    "disc",
+    "draw",
+    "outline",
+    "polygon",
+    "pygame",
+    "text",
+]
 
 Colour = tuple[int, int, int]
 _HALF = Vector2(0.5, 0.5)
@@ -20,9 +33,14 @@ def canvas_of(frame: np.ndarray) -> Surface:
     return pygame.image.frombuffer(frame.data, frame.shape[1::-1], "RGB")
 
 
+def outline(canvas: Surface, colour: Any, points: list[Vector2]) -> None:
+    gfxdraw.aapolygon(canvas, points, colour)  # plain pygame's `draw.aalines` overruns a 24-bit surface
+
+
 def polygon(canvas: Surface, colour: Colour, points: list[Vector2]) -> None:
-    draw.aalines(canvas, colour, True, points)
-    draw.polygon(canvas, colour, [point + _HALF for point in points])  # which truncates, and should round
+    points = [point + _HALF for point in points]  # gfxdraw truncates, and should round
+    outline(canvas, colour, points)
+    gfxdraw.filled_polygon(canvas, points, colour)
 
 
 def bar(canvas: Surface, colour: Colour, start: Vector2, end: Vector2, width: float) -> None:

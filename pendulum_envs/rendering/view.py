@@ -8,7 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from pendulum_envs.rendering.shapes import Surface, Vector2, bar, canvas_of, disc, draw, polygon, pygame, text
+from pendulum_envs.rendering.shapes import (
+    Surface,
+    Vector2,
+    bar,
+    canvas_of,
+    disc,
+    draw,
+    outline,
+    polygon,
+    pygame,
+    text,
+)
 from pendulum_envs.tasks.pose import Pose
 
 PAPER, INK, FAINT = (250, 250, 247), (45, 52, 64), (208, 212, 218)
@@ -78,7 +89,7 @@ class View:
     def _draw_background(self, canvas: Surface, pose: Pose) -> None:
         centre, turn = self._centre, np.linspace(0, math.tau, 120, endpoint=False)
         if pose.arm is not None:
-            draw.aalines(canvas, FAINT, True, [centre + self._pixels(pose.arm_end(angle)) for angle in turn])
+            outline(canvas, FAINT, [centre + self._pixels(pose.arm_end(angle)) for angle in turn])
             bar(canvas, FAINT, centre, centre + Vector2(0, 1.6 * pose.arm[1] * self._scale), self._size(44))
             for side in (-1, 1):
                 disc(canvas, LIMIT, centre + self._pixels(pose.arm_end(side * pose.track)), self._size(4))
@@ -86,7 +97,7 @@ class View:
             draw.line(canvas, FAINT, (0, centre.y), (2 * centre.x, centre.y))
             if pose.cart is None:
                 reach = Vector2(sum(pose.lengths) * self._scale, 0)
-                draw.aalines(canvas, FAINT, True, [centre + reach.rotate_rad(angle) for angle in turn])
+                outline(canvas, FAINT, [centre + reach.rotate_rad(angle) for angle in turn])
         for line, label in enumerate(LABELS if self._overlay else ()):
             canvas.blit(self._text(label), Vector2(14, 12 + 19 * line) * self._pen)
 
@@ -96,13 +107,11 @@ class View:
         if not self._trail or step > self._trail[-1][0]:
             self._trail.append((step, tip))
         points = [origin + point for when, point in self._trail if step - when < self._trail_steps]
-        nudge, stride = Vector2(0.6, 0.6), len(points) // 12 + 1
-        beside = [point + nudge for point in points]  # a second line, for width
+        stride = len(points) // 12 + 1
         for first in range(0, len(points) - 1, stride):
             colour = pygame.Color(PAPER).lerp(TRAIL, min(1, (first + stride) / len(points)))
             piece = points[first : first + stride + 1]
-            draw.aalines(canvas, colour, False, piece)
-            draw.aalines(canvas, colour, False, beside[first : first + stride + 1])
+            outline(canvas, colour, piece + piece[::-1])  # there and back, for an open line
 
     def _draw_track(self, canvas: Surface, origin: Vector2, half_length: float) -> None:
         y, width, post = origin.y, 2 * self._centre.x, self._size(18)
@@ -147,8 +156,8 @@ class View:
         for joint, torque in zip(joints, pose.torques, strict=False):
             if abs(torque) > 0.05:  # an arc over the joint, clockwise for a positive torque
                 spokes = [Vector2(0, -self._pen).rotate(torque * degrees) for degrees in range(-80, 81, 20)]
-                outline = [joint + 17 * spoke for spoke in spokes] + [joint + 15.5 * s for s in spokes[::-1]]
-                polygon(canvas, PUSH, outline)
+                arc = [joint + 17 * spoke for spoke in spokes] + [joint + 15.5 * s for s in spokes[::-1]]
+                polygon(canvas, PUSH, arc)
                 ahead = spokes[-1].rotate(math.copysign(90, torque))
                 self._draw_arrowhead(canvas, joint + 16 * spokes[-1], ahead * 8)
 
