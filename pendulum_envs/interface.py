@@ -45,7 +45,10 @@ class SimulatorInterface(Rendering):
             setattr(self, name, options.pop(name))
         task, self._limit = build_task(source, options), limit
         self._simulator = Simulator(task, n_envs, randomize)
-        self._simulator.check_takes_effect(task, changed_from_default(task, options))
+        given = changed_from_default(task, options)
+        self._simulator.check_takes_effect(task, given)
+        if both := [name for name in given if name in self._simulator.ranges]:
+            raise ValueError(f"{both[0]} would have no effect: randomize draws it at each reset")
         self._frame_shape = task.frame_shape if task.observation == "pixels" else None
         self._has_reset = False
         self.metadata = dict(self.metadata)
@@ -90,11 +93,19 @@ class SimulatorInterface(Rendering):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         if name in self._simulator.rules:
             return self._public(self._constant(name))
-        return getattr(self._simulator.task, name)
+        task = self._simulator.task
+        if name == "duration":  # `max_episode_steps` may have taken its place
+            ticks, calls = episode_limits(task.duration, task.action_repeat, self._limit)
+            return min(ticks, calls * task.action_repeat)
+        return getattr(task, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self._arguments:
             self._assign(name, value)
+        elif name == "max_episode_steps":
+            raise AttributeError("max_episode_steps is fixed when the env is made; assign duration instead")
+        elif self._arguments and not name.startswith("_") and hasattr(self._simulator.task, name):
+            raise AttributeError(f"{name} belongs to the task's class, and is not one of its fields")
         else:
             object.__setattr__(self, name, value)
 
@@ -169,7 +180,7 @@ class SimulatorInterface(Rendering):
         """The reset of these envs, to be called once nothing else can fail."""
         simulator, constants = self._simulator, {}
         for name, value in options.items():
-            check_choice("a reset option", name, ["state", *({"goal"} & self._arguments)])
+            check_choice("a reset option", name, ["state", *simulator.task.drawn()])
             if name != "state" and value is not None:
                 constants[name] = simulator.checked_constant(name, envs, self._rows(name, value, len(envs)))
         state = options.get("state")

@@ -1,6 +1,5 @@
 """The envs of a batch one by one: `get_attr`, `set_attr` and `call`, as `SyncVectorEnv` has them."""
 
-import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ class Members(SimulatorInterface):
     """The methods that end in `_of` take the numbers of some envs, and return a list."""
 
     num_envs: int
+    _seeds: np.ndarray  # each env's latest, or -1
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         return self.call(name)
@@ -45,8 +45,9 @@ class Members(SimulatorInterface):
         if name == "get_wrapper_attr":
             return self.get_attr_of(envs, *args)
         if name == "set_wrapper_attr":
-            self.set_attr_of(envs, args[0], [args[1]] * len(envs))
-            return [True] * len(envs)
+            if settable := kwargs.get("force", True) or hasattr(self, args[0]):
+                self.set_attr_of(envs, args[0], [args[1]] * len(envs))
+            return [settable] * len(envs)
         values = self.get_attr_of(envs, name)
         if callable(getattr(type(self), name, None)):
             raise AttributeError(f"the envs of a native batch cannot {name} one by one; use the batch's own")
@@ -61,6 +62,12 @@ class Members(SimulatorInterface):
             return [simulator.task_of(env).settled() for env in envs.tolist()]
         if name == "np_random":  # copies, which `set_attr` takes back
             return [seeding.generator_of(int(stream)) for stream in simulator.streams(envs)]
+        if name == "np_random_seed":
+            return self._seeds[envs].tolist()
+        if name == "unwrapped":
+            raise AttributeError(
+                "a native batch has no separate envs to unwrap; get or set the attribute itself"
+            )
         value = getattr(self, f"single_{name}" if name in ("observation_space", "action_space") else name)
         return [value[env] for env in envs] if isinstance(value, _Own) else [value] * len(envs)
 
@@ -73,7 +80,7 @@ class Members(SimulatorInterface):
         if name == "state":
             simulator.set_states(envs, simulator.checked_states(values, len(envs)))
         elif name == "np_random":
-            simulator.set_streams(envs, [seeding.take_stream(copy.deepcopy(value)) for value in values])
+            simulator.set_streams(envs, seeding.streams_of_each(values))
         elif name in self._arguments and one_for_all:
             SimulatorInterface._assign(self, name, values[0])
         elif name in simulator.rules:

@@ -38,7 +38,7 @@ def _known(value: Any) -> Any:
     parts = [concrete(part) if is_foreign(part) else np.asarray(part) for part in _parts(value)]
     if any(part is None for part in parts):
         return None
-    return np.array(parts if isinstance(value, list | tuple) else parts[0])
+    return np.array(parts if isinstance(value, list | tuple) else parts[0]).squeeze()
 
 
 def model_of(env_id: str, options: Mapping[str, Any]) -> "Model":
@@ -80,6 +80,11 @@ class Model:
                 raise ValueError(
                     f"{name} takes {self._rules[name].size or 'one'}, got {len(_numbers(value))} numbers"
                 )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if hasattr(self, "_array_models"):  # the constructor's last
+            raise AttributeError(f"a model cannot be changed; call make_model again with {name}")
+        object.__setattr__(self, name, value)
 
     def step(self, states: Array, actions: Array) -> Array:
         """The next states: (..., S) and (..., A) give (..., S)."""
@@ -128,6 +133,7 @@ class Model:
 
     def _checked(self, states: Array, actions: Array, time_axes: int) -> tuple[Library | None, Array, Array]:
         """In one library and type, with the same leading axes."""
+        states, actions = _stacked(states), _stacked(actions)
         given = (states, actions, *(part for value in self._constants.values() for part in _parts(value)))
         foreign = [array for array in given if not isinstance(array, np.ndarray) and is_foreign(array)]
         library = library_of(foreign) if foreign else None
@@ -160,7 +166,8 @@ class Model:
     def _levels(self, indices: Array) -> Array:
         """Integers are the env's discrete actions."""
         levels, motors = self.task.discrete_actions or 0, self.action_size
-        if isinstance(indices, np.ndarray) and not ((indices >= 0) & (indices < levels**motors)).all():
+        known = _known(indices)
+        if known is not None and not ((known >= 0) & (known < levels**motors)).all():
             raise ValueError(f"integer actions must be in Discrete({levels**motors}), got {indices}")
         library = library_of([indices]).xp if is_foreign(indices) else np
         return library.stack(
@@ -177,16 +184,29 @@ class Model:
 
     def _array_model(self) -> ArrayModel:
         """`substeps` follows the constants as they are now, since an optimiser changes them in place."""
-        now = {
-            name: self._rules[name].value(np.abs(known).tolist())
-            for name, numbers in self._foreign_constants().items()
-            if (known := _known(numbers)) is not None
-        }
+        now = {}
+        for name, numbers in self._foreign_constants().items():
+            if (known := _known(numbers)) is not None:
+                rule, values = self._rules[name], known.reshape(-1)
+                # A fit may stray below a friction of 0 and come back, but not below a mass of 0.
+                now[name] = rule.value((values if rule.positive else values.clip(rule.low)).tolist())
+                rule.check(name, now[name])
         substeps = int(self.task.with_values(**now).settled().substeps)
         if substeps not in self._array_models:
             task = self.task.with_values(substeps=substeps)
             self._array_models[substeps] = ArrayModel(task, tuple(self._constants))
         return self._array_models[substeps]
+
+
+def _stacked(values: Any) -> Any:
+    """A list that holds foreign arrays, as one of them."""
+    if not isinstance(values, list | tuple) or not (parts := list(map(_stacked, values))):
+        return values
+    foreign = [part for part in parts if not isinstance(part, float | int | list) and is_foreign(part)]
+    if not foreign:
+        return values
+    library = library_of(foreign)
+    return library.xp.stack([library.array(part) for part in parts])
 
 
 def _real(name: str, values: Any) -> np.ndarray:

@@ -5,6 +5,7 @@ code. So that the generator knows the count, it is kept in the increment of the 
 selects one of its sequences and is saved and restored with it.
 """
 
+import copy
 import pickle
 from collections.abc import Sequence
 from typing import Any
@@ -64,6 +65,16 @@ def take_stream(generator: np.random.Generator, seed: int | None = None) -> int:
         stream = int(generator.integers(2**STREAM_BITS))
     _keep(bits, state, stream + 1)
     return stream
+
+
+def streams_of_each(generators: Sequence[np.random.Generator]) -> list[int]:
+    """The generators are left as they are. Envs that share one get different streams from it."""
+    streams, seen = [], set()
+    for generator in copy.deepcopy(list(generators)):
+        shared = id(generator) in seen
+        streams.append(int(generator.integers(2**STREAM_BITS)) if shared else take_stream(generator))
+        seen.add(id(generator))
+    return streams
 
 
 def _position(generator: np.random.Generator) -> bytes:

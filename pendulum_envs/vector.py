@@ -42,14 +42,19 @@ class PendulumVectorEnv(Members, VectorEnv):  # type: ignore[misc]
             max_episode_steps = options["duration"]  # as in `gym.make`, None is the id's own
         self._attach(task, num_envs, max_episode_steps, render_mode, options)
         self.num_envs = num_envs
-        self.autoreset_mode = self.metadata["autoreset_mode"] = AutoresetMode(autoreset_mode)
+        self._mode_of_resets = self.metadata["autoreset_mode"] = AutoresetMode(autoreset_mode)
         self.single_observation_space = spaces.observation_space(self.task)
         self.single_action_space = spaces.action_space(self.task)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._all = np.ones(num_envs, bool)
+        self._seeds = np.full(num_envs, -1, object)
         self._ended = _NOBODY  # the envs that wait for a reset
         self._replays: seeding.Replays | None = None
+
+    @property
+    def autoreset_mode(self) -> AutoresetMode:
+        return self._mode_of_resets
 
     @property
     def np_random(self) -> np.random.Generator:
@@ -76,6 +81,8 @@ class PendulumVectorEnv(Members, VectorEnv):  # type: ignore[misc]
         simulator, mask = self._simulator, self._all
         if isinstance(options, list):
             envs = simulator.everyone
+            if len(options) != self.num_envs:
+                raise ValueError(f"a list of options must have {self.num_envs} entries, got {len(options)}")
             starts = [
                 self._checked_start(me, own or {}) for me, own in zip(envs[:, None], options, strict=True)
             ]
@@ -116,7 +123,7 @@ class PendulumVectorEnv(Members, VectorEnv):  # type: ignore[misc]
     def step(self, actions: Any) -> Step:
         if not self._has_reset:
             raise ResetNeeded("call reset() before step()")
-        mode, waiting = self.autoreset_mode, self._ended
+        mode, waiting = self._mode_of_resets, self._ended
         if len(waiting) and mode is AutoresetMode.DISABLED:
             raise ResetNeeded("autoreset is disabled: call reset() after an episode ends")
         (observations, rewards, terminated, truncated, heights, steps), ended = self._simulator.step(actions)
@@ -186,7 +193,7 @@ class PendulumVectorEnv(Members, VectorEnv):  # type: ignore[misc]
                 simulator.set_streams(envs, self._replays.streams(self.np_random, simulator.streams(envs)))
         elif np.ndim(seed) == 0:
             check_count("seed", seed, low=0, high=seeding.MAX_SEED - self.num_envs + 1)
-            simulator.seed(envs, envs.astype(np.uint64) + np.uint64(seed))
+            self._seed_envs(envs, envs.astype(np.uint64) + np.uint64(seed))
             VectorEnv.reset(self, seed=int(seed))
             if self._replays:
                 self._replays.follow(self.np_random)
@@ -194,7 +201,11 @@ class PendulumVectorEnv(Members, VectorEnv):  # type: ignore[misc]
             if len(seed) != self.num_envs:
                 raise ValueError(f"a list of seeds must have {self.num_envs} entries, got {len(seed)}")
             seeded = [env for env in envs.tolist() if seed[env] is not None]
-            simulator.seed(np.array(seeded, np.int64), seeding.checked_seeds([seed[env] for env in seeded]))
+            self._seed_envs(np.array(seeded, np.int64), seeding.checked_seeds([seed[env] for env in seeded]))
+
+    def _seed_envs(self, envs: np.ndarray, seeds: np.ndarray) -> None:
+        self._simulator.seed(envs, seeds)
+        self._seeds[envs] = seeds.tolist()
 
     def _checked_mask(self, mask: Any) -> np.ndarray:
         if not isinstance(mask, np.ndarray) or mask.dtype != bool:

@@ -83,6 +83,8 @@ def test_automatic_constants_follow_the_others_until_they_are_given():
         ("randomize", {"gravity": 3}),
         ("randomize", {"upright_noise": (0, 1)}),
         ("task", None),
+        ("max_episode_steps", 100),
+        ("usual_spin", 3.0),
     ],
 )
 def test_a_bad_assignment_is_named_and_changes_nothing(make, name, value):
@@ -166,3 +168,21 @@ def test_a_goal_can_be_given_at_a_reset_or_in_mid_episode():
             env.reset(options={"goal": goal})
         with pytest.raises(ValueError, match="goal"):
             env.unwrapped.goal = goal
+
+
+def test_a_fixed_goal_comes_back_after_a_reset_with_another():
+    env = gym.make(TRANSITIONS, goal=[1, 1, 1])
+    assert [list(env.reset(options=own)[0][8:]) for own in ({"goal": [1, -1, 1]}, None)] == [
+        [1, -1, 1],
+        [1, 1, 1],
+    ]
+    env.unwrapped.goal = [-1, 1, 1]
+    assert list(env.reset()[0][8:]) == [-1, 1, 1]
+    env.unwrapped.goal = None
+    assert len({tuple(env.reset(seed=seed)[0][8:]) for seed in range(9)}) > 1
+
+
+def test_a_constant_that_randomize_would_overwrite_is_refused_and_duration_reads_as_it_is():
+    with pytest.raises(ValueError, match="pole_mass would have no effect"):
+        gym.make(CART_POLE, pole_mass=0.5, randomize={"pole_mass": (0.1, 0.2)})
+    assert gym.make(CART_POLE, max_episode_steps=700, action_repeat=2).unwrapped.duration == 1400

@@ -1,10 +1,11 @@
 """A user's task, compiled, against the same Python run on plain numbers."""
 
+import copy
 import math
 import operator
 import random
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import gymnasium as gym
 import numpy as np
@@ -134,7 +135,10 @@ SMOOTH = {
         a // b + a % b + 3 / c + 5 % a + divmod(b, 0.3)[1] + round(c) + round(a, 1) + math.floor(b)
     ),
     "ours": lambda a, b, c: (
-        arithmetic.clip(a, 1) + arithmetic.wrap(5 * b) + arithmetic.uniform(c) + np.clip(b, -1, 0.5)
+        arithmetic.clip(a, 1)
+        + arithmetic.wrap(5 * b)
+        + arithmetic.uniform(c)
+        + np.clip(b, a_min=-1, a_max=0.5)
     ),
     "arrays": lambda *s: (
         np.array(s) @ np.diag([1, 2, 3]) @ s + np.linalg.norm(s) + np.mean(np.sin(np.array(s)))
@@ -259,7 +263,43 @@ def test_a_task_that_is_put_together_wrongly_is_told_how():
         (type("Short", (Still,), {"start": lambda self, noise: noise[:2]}), {}, "start must return 3"),
         (Clashing, {}, "field state"),
         (Still, {"pushes": 1.0}, "pushed"),
+        (Still, {"starts": "anywhere"}, "starts would have no effect"),
+        (Still, {"start_noise": 0.3}, "start_noise would have no effect"),
         (int, {}, "subclass of Task"),
     ):
         with pytest.raises((TypeError, ValueError), match=words):
             gym.make(registered(task), **options)
+
+
+def test_fields_of_other_kinds_do_what_their_python_says():
+    class Fields(CartPoleSwingUp):  # and no decorator
+        cap: float | None = None
+        weights: np.ndarray = field(default_factory=lambda: np.ones(2))
+        extras: tuple[float, ...] = (0.0, 0.0)
+
+        def __post_init__(self):
+            super().__post_init__()
+            object.__setattr__(self, "total", sum(self.extras))
+
+        def reward(self, state):
+            return (1 if self.cap is None else self.cap) * (2 * self.weights)[1] + self.total
+
+    env = gym.make(registered(Fields), weights=[1, 5]).unwrapped
+    env.reset()
+    for name, value, reward in (("cap", 3.0, 30), ("cap", None, 10), ("extras", [1.0, 2.0, 4.0], 17)):
+        setattr(env, name, value)
+        assert env.step([0.0])[1] == reward
+
+
+def test_a_copy_made_after_the_code_has_changed_is_whole():
+    terms = [1]
+    task = type(
+        "Growing",
+        (Still,),
+        {"reward": lambda own, s: sum(np.exp(own.gain * k) * s[0] for k in range(terms[0]))},
+    )
+    env = gym.make(registered(task))
+    env.reset(seed=0)
+    terms[0] = 40
+    (fresh := gym.make(ID)).reset(seed=0)
+    assert_same(play(copy.deepcopy(env), 2), play(fresh, 2))

@@ -132,6 +132,13 @@ class StartsUpright(gym.Wrapper):
         return np.zeros(4, np.float32), {}
 
 
+class RaisesLater(gym.Wrapper):
+    def step(self, action):
+        if self.unwrapped.elapsed == 1:
+            self.unwrapped.state = np.zeros(4)
+        return self.env.step(action)
+
+
 class SkipsFrames(gym.Wrapper):
     def step(self, action):
         self.env.step(action)
@@ -147,7 +154,8 @@ class SkipsFrames(gym.Wrapper):
         {"starts": "anywhere", "upright_starts": 1.0, "upright_noise": 0.0},
         {"starts": "anywhere", "max_episode_steps": 400},
         {"duration": 150},
-        {"dt": 0.001},
+        {"dt": 0.002, "max_episode_steps": 2000},
+        {"wrapper": RaisesLater},
         {"start_noise": 3.0},
         {"env_id": "Short-v0"},
     ],
@@ -168,6 +176,7 @@ def test_an_episode_that_is_no_fair_test_gets_no_verdict(arguments):
         {"max_episode_steps": 2000},
         {"wrapper": SkipsFrames},
         {"dt": 0.02},
+        {"dt": 0.004},
     ],
 )
 def test_a_fair_test_gets_a_verdict_whatever_was_passed(arguments):

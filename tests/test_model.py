@@ -143,6 +143,15 @@ def test_a_tensor_that_an_optimiser_changes_is_read_anew_with_its_substeps():
         length.fill_(value)
         expected = make_model(CART_POLE, pole_length=value).step(state, [0.3])
         np.testing.assert_allclose(model.step(state, [0.3]), expected, atol=1e-12)
+    length.fill_(-0.5)
+    with pytest.raises(ValueError, match="pole_length"):
+        model.step(state, [0.3])
+
+
+def test_vmap_parameters_and_lists_of_tensors():
+    model, states = make_model(CART_POLE, pole_length=th.nn.Parameter(th.ones(1))), th.rand(3, 4)
+    mapped = th.func.vmap(lambda state: model.step(state, [state[0]]))(states)
+    np.testing.assert_allclose(mapped.detach(), make_model(CART_POLE).step(states, states[:, :1]), atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -162,8 +171,10 @@ def test_a_tensor_that_an_optimiser_changes_is_read_anew_with_its_substeps():
         (lambda: make_model(CART_POLE).linearize([0, 0, np.inf, 0], [0]), "states must be finite"),
         (lambda: make_model(CART_POLE).step(th.zeros(4), jnp.zeros(1)), "not both"),
         (lambda: make_model(TRIPLE).step(np.zeros(15), 2), r"Discrete\(2\)"),
+        (lambda: make_model(TRIPLE).step(np.zeros(15), th.tensor(2)), r"Discrete\(2\)"),
+        (lambda: setattr(make_model(CART_POLE), "dt", 0.1), "make_model again with dt"),
     ],
 )
 def test_bad_input_is_named(call, words):
-    with pytest.raises((ValueError, TypeError), match=words):
+    with pytest.raises((ValueError, TypeError, AttributeError), match=words):
         call()

@@ -31,6 +31,7 @@ class Episode:
     start: np.ndarray | None = None
     states: np.ndarray | None = None
     elapsed: int = 0  # steps of the physics
+    lifted: bool = False  # whether a wrapper raised the pendulum by assigning its state
 
 
 def as_batch_policy(policy: Any) -> Callable[[np.ndarray], np.ndarray]:
@@ -77,15 +78,23 @@ class _Witness(gym.Wrapper):
     def __init__(self, env: gym.Env, native: bool) -> None:
         super().__init__(env)
         self._core: Any = env.unwrapped if native else None
+        self._forget()
+
+    def _forget(self) -> None:
+        self._return, self._terminated, self._lifted = 0.0, False, False
+        self._start: np.ndarray | None = None
+        self._actions, self._states = list[Any](), list[np.ndarray]()
 
     def reset(self, **kwargs: Any) -> Any:
-        self._return, self._terminated, self._start = 0.0, False, None
-        self._actions, self._states = list[Any](), list[np.ndarray]()
+        self._forget()
         return self.env.reset(**kwargs)
 
     def step(self, action: Any) -> Any:
         if self._core and not self._actions:  # only now: a wrapper may set the state after its reset
             self._start = self._core.state
+        elif self._core and (state := self._core.state).tobytes() != self._states[-1].tobytes():
+            height = self._core.task_as_given.height
+            self._lifted |= bool(height(state) > height(self._states[-1]))
         result = self.env.step(action)
         self._return, self._terminated = self._return + float(result[1]), self._terminated or result[2]
         self._actions.append(np.array(action))
@@ -94,7 +103,10 @@ class _Witness(gym.Wrapper):
         return result
 
     def episode(self) -> Episode:
-        own = (self._core.task, self._start, np.array(self._states), self._core.elapsed) if self._core else ()
+        if not self._actions:
+            raise ValueError("the wrapper must wrap the env that it is given, and not its `unwrapped`")
+        core, states = self._core, np.array(self._states)
+        own = (core.task, self._start, states, core.elapsed, self._lifted) if core else ()
         return Episode(self._return, bool(self._terminated), np.array(self._actions), *own)
 
 

@@ -11,7 +11,7 @@ from agents.training.episodes import Episode, Wrap, play
 from pendulum_envs import is_native
 from pendulum_envs.checks import check_count
 from pendulum_envs.tasks.base import Task
-from pendulum_envs.tasks.goals import HOLD_SECONDS, RECOVERY_SECONDS
+from pendulum_envs.tasks.goals import RECOVERY_SECONDS
 
 FIRST_SEED = 1_000_000  # far from the seeds that people train with
 DEFAULT_EPISODES, RECOVERY_EPISODES = 20, 100
@@ -42,16 +42,8 @@ class Evaluation:
 
 def _steps_needed(task: Task) -> int:
     """Of the physics, for an episode to be judged."""
-
-    def steps(seconds: float) -> int:
-        return math.ceil(seconds / task.dt - 1e-9)
-
-    if task.starts == "anywhere":
-        return steps(RECOVERY_SECONDS)
-    if task.goal_seconds is None:
-        return task.duration
-    # At a finer `dt` the usual number of steps will do, if there is time in them to show a hold.
-    return max(steps(HOLD_SECONDS), min(steps(task.goal_seconds), type(task).duration))
+    seconds = RECOVERY_SECONDS if task.starts == "anywhere" else task.goal_seconds
+    return task.duration if seconds is None else math.ceil(seconds / task.dt - 1e-9)
 
 
 @dataclass(frozen=True)
@@ -69,7 +61,7 @@ class Episodes:
     def _succeeded(self, number: int, episode: Episode) -> bool | None:
         if episode.task is None or episode.start is None or episode.states is None:
             return None
-        fair = episode.task.starts_fairly(episode.start)
+        fair = episode.task.starts_fairly(episode.start) and not episode.lifted
         fair &= self.own_starts is None or np.array_equal(episode.start, self.own_starts[number])
         if not fair or not (episode.terminated or episode.elapsed >= _steps_needed(episode.task)):
             return None
@@ -82,7 +74,7 @@ class Episodes:
         if self.task is None or None in outcomes:
             return Evaluation(returns, None, None)
         # Envs whose constants differ may differ in their rule. Then each rule must be met.
-        successes, drawn = np.array(outcomes), dict.fromkeys(self.task.drawn())
+        successes, drawn = np.array(outcomes), {name: getattr(self.task, name) for name in self.task.drawn()}
         tasks = {repr(task := self._as_it_was(episode).with_values(**drawn)): task for episode in self.played}
         verdicts = {task.solved(returns, successes) for task in tasks.values()}
         return Evaluation(
@@ -109,9 +101,12 @@ def run_episodes(
         )
     task, own_starts = make_batch(env_id, 1, **env_kwargs).task_as_given, None
     count = n_episodes or (RECOVERY_EPISODES if task.starts == "anywhere" else task.goal_starts)
+    needs_longer = task.starts == "anywhere" or (
+        task.dt < type(task).dt and task.duration < _steps_needed(task)
+    )
+    if needs_longer and env_kwargs.get("max_episode_steps") is None and "duration" not in env_kwargs:
+        env_kwargs |= dict.fromkeys(("duration", "max_episode_steps"), _steps_needed(task))
     if task.starts == "anywhere":
-        if env_kwargs.get("max_episode_steps") is None and "duration" not in env_kwargs:
-            env_kwargs |= dict.fromkeys(("duration", "max_episode_steps"), _steps_needed(task))
         envs = make_batch(env_id, count, **env_kwargs)
         envs.render_mode = None
         envs.reset(seed=seed)

@@ -48,7 +48,7 @@ def _as_it_ran(env_id: str, options: Mapping[str, Any]) -> dict[str, Any]:
         calls = own.get("max_episode_steps") or spec.max_episode_steps
         own["max_episode_steps"] = int(calls)
         if task.action_repeat > 1 and not 0 < calls < math.ceil(task.duration / task.action_repeat):
-            own["duration"] = task.duration
+            own["duration"] = int(task.duration)
     return own
 
 

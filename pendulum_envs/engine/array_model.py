@@ -90,6 +90,8 @@ def _substeps(code: _Code, library: Library, moving: Cells, fixed: Cells) -> Cel
 def _roll_out(code: _Code, library: Library, constants: Cells, starts: Any, actions: Any) -> tuple[Any, Any]:
     xp, size, constants = library.xp, starts.shape[-1], constants | library.run(code.prepare, constants)
 
+    move_axis = xp.movedim if library.is_torch else xp.moveaxis  # torch's `moveaxis` fails under `vmap`
+
     def step(state: Cells, action: Any) -> tuple[Cells, Any]:
         assert code.reward is not None
         fixed = constants | _columns(action, size)
@@ -99,7 +101,7 @@ def _roll_out(code: _Code, library: Library, constants: Cells, starts: Any, acti
             [*(state[BLOCK, i] for i in range(size)), xp.broadcast_to(reward, action.shape[:-1])], -1
         )
 
-    outcome = xp.moveaxis(_scan(library, step, _columns(starts), xp.moveaxis(actions, -2, 0))[1], 0, -2)
+    outcome = move_axis(_scan(library, step, _columns(starts), move_axis(actions, -2, 0))[1], 0, -2)
     return outcome[..., :-1], outcome[..., -1]
 
 

@@ -74,6 +74,10 @@ class EnvPrograms:
         plan["observation_row"], plan["noise_row"] = self.observation_rows.start, self.noise_rows.start
         plan["sensor_row"], plan["command_row"] = self.sensor_rows.start, self._rig_noise_rows.stop
 
+    def kept_rows(self) -> tuple[range, range, range]:
+        """Those that an episode cannot go on without."""
+        return self.action_rows, self.state_rows, self.observation_rows
+
     def _row(self, row: int) -> Symbol:
         return self._graph.read(BLOCK, row)
 

@@ -39,13 +39,10 @@ class Simulator(Tables):
     def reset(
         self, envs: np.ndarray, states: Any = None, constants: Mapping[str, np.ndarray] | None = None
     ) -> None:
-        """Start an episode in each of `envs`. Any states and constants have been checked."""
+        """Start an episode in each of `envs`. `states` and `constants` are checked, and replace draws."""
         kernels.clear_envs(self.plan, envs, self._draws)
         for name, numbers in (constants or {}).items():
-            newly_varied = name not in self._constants.varied
             self._constants.write(name, envs, numbers)
-            if newly_varied:
-                self._link()
             kernels.prepare_constants(self.plan, envs)
         kernels.show_envs(self.plan, envs, True)
         if states is not None:
@@ -118,7 +115,7 @@ class Simulator(Tables):
         """The error that a kernel's code stands for."""
         if code == kernels.DIVERGED:
             return FloatingPointError(
-                "the state is no longer finite: these constants or this start need more `substeps`"
+                "the state is no longer finite: these constants or this start need more `substeps`; reset next"
             )
         if levels := self.task.discrete_actions:
             return ValueError(f"the action must be in Discrete({levels**self.task.n_motors}), got {actions}")

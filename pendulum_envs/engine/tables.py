@@ -1,6 +1,5 @@
 """The tables of a batch and the plan that points at them, as its constants and settings change."""
 
-import dataclasses
 import math
 from typing import Any
 
@@ -12,8 +11,9 @@ from pendulum_envs.engine.constants import Constants, Ranges, checked_ranges
 from pendulum_envs.engine.layout import LANES, new_table
 from pendulum_envs.engine.programs import EnvPrograms, compiled
 from pendulum_envs.engine.threads import threads_for
-from pendulum_envs.tasks.base import Task
-from pendulum_envs.tasks.building import changed_from_default, check_takes_effect, plain
+from pendulum_envs.engine.traced_task import fingerprint, is_built_in
+from pendulum_envs.tasks.base import STARTING, Task
+from pendulum_envs.tasks.building import changed_from_default, check_takes_effect, reassigned
 
 MAX_ENVS = 2**24
 _MEASURING = ("observation_noise", "encoder_step")
@@ -35,11 +35,11 @@ class Tables:
         self.n_envs, self.everyone = n_envs, np.arange(n_envs)
         self.limits = [math.inf, math.inf]
         self.ranges: Ranges = {}
-        self.rules, self._drawn_by_task = task.constants(), task.drawn()
-        self._programs = compiled(EnvPrograms, task)
+        self.rules, self._programs = task.constants(), compiled(EnvPrograms, task)
         self._constants = Constants(self._programs, task, n_envs)
         self._table = new_table(-(-n_envs // LANES), self._programs.sensor_rows.stop)
         self._rig = new_table(len(self._table), 0)
+        self._rows = self._programs.kept_rows()
         self.randomize(randomize)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -47,10 +47,9 @@ class Tables:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._programs = compiled(EnvPrograms, self._constants.task)
-        self._table, self._rig = self._table.copy(), self._rig.copy()  # they may have come read-only
-        self._constants.table = self._constants.table.copy()
-        self._link()
+        self._rig = self._rig.copy()  # it may have come read-only
+        self._recompile(self.task)  # which also takes in any change of a user's code
+        self._constants_changed(self.everyone)
 
     @property
     def task(self) -> Task:
@@ -66,17 +65,20 @@ class Tables:
 
     def assign(self, name: str, value: Any) -> None:
         """One value of a constant or a setting, for all envs."""
-        task = dataclasses.replace(self.task, **{name: plain(value)})
+        task = reassigned(self.task, name, value)
         if _shape(task) != _shape(self.task):
             raise AttributeError(f"{name}={value!r} would change the env's spaces; make a new env with it")
         self.check_takes_effect(task, changed_from_default(task, [name]))
-        if name in self._drawn_by_task:  # for this episode only, so the task must go on saying so
+        if name not in self._constants.rules or task.constants() != self.rules:
+            self._recompile(task, name)
+        elif name not in task.drawn():
             self._constants.share(task, name)
-            self._constants.task = task.with_values(**{name: None})
-        elif name in self._constants.rules:
-            self._constants.share(task, name)
+        elif value is None:  # it is drawn from the next episode on
+            self._constants.task = task
         else:
-            self._recompile(task)
+            was_random = getattr(self.task, name) is None  # then it is for this episode only
+            self._constants.share(task, name)
+            self._constants.task = task.with_values(**{name: None}) if was_random else task
         self._constants_changed(self.everyone)
 
     def assign_each(self, name: str, envs: np.ndarray, numbers: np.ndarray) -> None:
@@ -91,12 +93,12 @@ class Tables:
         """Draw these constants at each reset from now on."""
         ranges = checked_ranges(self.task, ranges)
         self.check_takes_effect(self.task, list(ranges), ranges)
-        drawn = self._drawn_by_task | ranges
+        drawn = self.task.drawn() | ranges
         for name in drawn:
             self._constants.check_can_vary(name)
         for name in drawn:
             self._constants.vary(name)
-        self.ranges, self._draws = ranges, self._constants.draws(drawn)
+        self.ranges = ranges
         self._constants_changed(self.everyone)
 
     def limit(self, ticks: float, steps: float) -> None:
@@ -106,6 +108,9 @@ class Tables:
 
     def check_takes_effect(self, task: Task, names: list[str], ranges: Ranges | None = None) -> None:
         """An option counts as on if it is on in any env, or may be drawn so."""
+        for name in [] if is_built_in(task) else changed_from_default(task, {*names} & {"starts", *STARTING}):
+            if fingerprint(task) == fingerprint(task.with_values(**{name: getattr(type(task), name)})):
+                raise ValueError(f"{name} would have no effect: {type(task).__name__}.start does not use it")
         if set(names) & set(task.idle()):
             ranges = self.ranges if ranges is None else ranges
             varied = {name: self._largest(name) for name in self._constants.varied - {*names}}
@@ -122,24 +127,26 @@ class Tables:
             numbers = np.maximum(numbers, rule.numbers(self.ranges[name][1]))
         return rule.value(numbers.tolist())
 
-    def _recompile(self, task: Task) -> None:
-        programs, old = compiled(EnvPrograms, task), self._programs
+    def _recompile(self, task: Task, assigned: str = "") -> None:
+        programs = compiled(EnvPrograms, task)
+        if programs.kept_rows() != self._rows:
+            raise ValueError(f"{type(task).__name__} no longer has the sizes that this env was made with")
         constants = Constants(programs, task, self.n_envs)
-        for name in self._constants.varied:
+        for name in self._constants.varied - {assigned} | set(self.ranges):
             constants.check_can_vary(name)
             constants.write(name, self.everyone, self._constants.given(name, self.everyone))
-        table = new_table(len(self._table), programs.sensor_rows.stop)
-        table[:, : old.noise_rows.start] = self._table[:, : old.noise_rows.start]
-        table[:, programs.sensor_rows.start :] = self._table[:, old.sensor_rows.start :]
-        self._draws = constants.draws(self._drawn_by_task | self.ranges)
-        self._programs, self._constants, self._table, self.rules = (
-            programs,
-            constants,
-            table,
-            task.constants(),
+        table, (*_, observation), sensors = (
+            new_table(len(self._table), programs.sensor_rows.stop),
+            self._rows,
+            task.sensors,
         )
+        table[:, : observation.stop] = self._table[:, : observation.stop]
+        table[:, programs.sensor_rows.start :] = self._table[:, self._table.shape[1] - sensors :]
+        self._programs, self._constants, self._table = programs, constants, table
+        self.rules = task.constants()
 
     def _constants_changed(self, envs: np.ndarray) -> None:
+        self._draws = self._constants.draws(self.task.drawn() | self.ranges)
         self._link()
         kernels.prepare_constants(self.plan, envs if len(self._constants.table) > 1 else envs[:1])
         kernels.show_envs(self.plan, envs, False)

@@ -151,7 +151,8 @@ def _remainder(left: Any, right: Any) -> Any:
     return _choose((rest != 0) & ((rest < 0) != (right < 0)), rest + right, rest)
 
 
-def _between(value: Any, low: Any = None, high: Any = None) -> Any:
+def _between(value: Any, a_min: Any = None, a_max: Any = None, **ends: Any) -> Any:
+    low, high = ends.get("min", a_min), ends.get("max", a_max)
     value = value if low is None else np.maximum(value, low)
     return value if high is None else np.minimum(value, high)
 
@@ -258,7 +259,10 @@ class Symbol:
         return _on_each(function, values)
 
     def __array_function__(self, function: Any, _types: Any, values: Any, options: dict[str, Any]) -> Any:
-        return _on_each(_function(function.__name__, options), values)
+        plain = {
+            name: options.pop(name) for name in options.keys() & {"a_min", "a_max", "min", "max", "decimals"}
+        }
+        return _on_each(functools.partial(_function(function.__name__, options), **plain), values)
 
     def __getattr__(self, name: str) -> Any:
         """NumPy calls `.sin()` and the like on the entries of an array of objects."""
@@ -269,7 +273,8 @@ class Symbol:
     def __bool__(self) -> NoReturn:
         _refuse(
             "branch on its state (if, and, or, not, min, max, a < b < c)",
-            "use &, | and ~, and where, minimum and maximum from physics.arithmetic",
+            "use &, | and ~, and where, minimum and maximum from physics.arithmetic, "
+            "on one value at a time: NumPy branches when it compares a whole array of them",
         )
 
     def __float__(self) -> NoReturn:

@@ -157,7 +157,17 @@ class Task(ABC):
 
     def is_as_published(self, original: type["Task"]) -> bool:
         """Whether a return means here what it means in `original` at its defaults."""
-        methods = ("substep", "reward", "height", "terminated", "drive", "plant", "links", "off_limits")
+        methods = (
+            "succeeded",
+            "substep",
+            "reward",
+            "height",
+            "terminated",
+            "drive",
+            "plant",
+            "links",
+            "off_limits",
+        )
         own, published = self.settled(), original().settled()
         return all(
             getattr(type(self), name, None) is getattr(original, name, None) for name in methods
@@ -189,8 +199,8 @@ class Task(ABC):
         """The values in force of the constants that may be None."""
         return {}
 
-    def drawn(self) -> dict[str, tuple[float, float]]:
-        """The constants that the task itself wants drawn for each episode, as in `randomize`."""
+    def drawn(self) -> dict[str, tuple[Value, Value]]:
+        """The constants that each episode draws, as in `randomize`, unless they are options of `reset`."""
         return {}
 
     def idle(self) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """From a user's keyword arguments to a task, and from one task to the next when they are assigned."""
 
 import dataclasses
+import inspect
 import pkgutil
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -26,6 +27,13 @@ def build_task(source: str | type[Task], options: Mapping[str, Any]) -> Task:
     task_class = pkgutil.resolve_name(source) if isinstance(source, str) else source
     if not (isinstance(task_class, type) and issubclass(task_class, Task)):
         raise TypeError(f"the task must be a subclass of Task, got {task_class!r}")
+    for owner in reversed(task_class.__mro__):  # a subclass may have fields, but not the decorator
+        if (
+            issubclass(owner, Task)
+            and "__dataclass_fields__" not in vars(owner)
+            and inspect.get_annotations(owner)
+        ):
+            dataclasses.dataclass(owner, frozen=True, kw_only=True)  # type: ignore[call-overload]
     known = argument_names(task_class)
     if unknown := sorted(set(options) - set(known)):
         raise TypeError(
@@ -33,12 +41,27 @@ def build_task(source: str | type[Task], options: Mapping[str, Any]) -> Task:
         )
     # A dataclass would overlook a subclass's `max_force = 5` for want of an annotation.
     defaults = {name: getattr(task_class, name) for name in known if hasattr(task_class, name)}
-    return task_class(**{name: plain(value) for name, value in (defaults | dict(options)).items()})
+    given = defaults | dict(options)
+    return task_class(**{name: _as_field(task_class, name, value) for name, value in given.items()})
+
+
+def _as_field(task: Task | type[Task], name: str, value: Any) -> Any:
+    wants_array = "ndarray" in str(task.__dataclass_fields__[name].type).lower() and value is not None
+    return np.array(value) if wants_array else plain(value)
+
+
+def reassigned(task: Task, name: str, value: Any) -> Task:
+    return dataclasses.replace(task, **{name: _as_field(task, name, value)})
+
+
+def _same(value: Any, other: Any) -> bool:
+    """One number for all is the same as that number for each."""
+    comparable = np.shape(value) == np.shape(other) or () in (np.shape(value), np.shape(other))
+    return comparable and bool(np.all(np.array(value) == other))
 
 
 def changed_from_default(task: Task, names: Iterable[str]) -> list[str]:
-    defaults = {name: getattr(type(task), name, None) for name in names}
-    return [name for name, default in defaults.items() if np.any(np.array(getattr(task, name)) != default)]
+    return [name for name in names if not _same(getattr(task, name), getattr(type(task), name, None))]
 
 
 def check_takes_effect(task: Task, names: Iterable[str]) -> None:

@@ -96,7 +96,8 @@ class RigidTask(Task):
         plant = self.plant
         rate = steps_a_second(plant, maximum(plant.upright_energy(), self.motor_energy()))
         needed = ceil(self.dt * maximum(rate, 1 / self.longest_substep) - 1e-9)
-        return given(self.substeps, minimum(maximum(needed, 1), MAX_SUBSTEPS))
+        substeps = given(self.substeps, minimum(maximum(needed, 1), MAX_SUBSTEPS))
+        return int(substeps) if isinstance(substeps, float) else substeps
 
     def substep(self, state: Vector, action: Vector) -> Vector:
         plant, drive = self.plant, self.drive(action)

@@ -99,5 +99,5 @@ class CartTriplePoleTransitions(CartTriplePoleSwingUp):
     def automatic(self) -> dict[str, Any]:
         return super().automatic() | {"goal": tuple(self.signs)}
 
-    def drawn(self) -> dict[str, tuple[float, float]]:
-        return {"goal": (-1, 1)} if self.goal is None else {}
+    def drawn(self) -> dict[str, tuple[Value, Value]]:
+        return {"goal": (-1, 1) if self.goal is None else (self.goal, self.goal)}
