@@ -4,6 +4,7 @@ The step that ends an episode goes through the `VecEnv` itself, so resets and mo
 """
 
 import math
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -30,7 +31,7 @@ class Collector:
     def __init__(self, cores: list[SimulatorInterface], wrappers: list[list[gym.Env]]) -> None:
         self._cores = cores
         layers = [(env, wrapper) for env, own in enumerate(wrappers) for wrapper in own]
-        self._limits = [wrapper for _, wrapper in layers if isinstance(wrapper, TimeLimit)]
+        self._limits: list[Any] = [wrapper for _, wrapper in layers if isinstance(wrapper, TimeLimit)]
         self._monitors = [(env, wrapper) for env, wrapper in layers if isinstance(wrapper, Monitor)]
 
     @classmethod
@@ -62,7 +63,7 @@ class Collector:
     def account_for(self, rewards: np.ndarray) -> None:
         """Tell the wrappers of the steps that were played: a row for each, with a column for each env."""
         for limit in self._limits:
-            limit._elapsed_steps = (limit._elapsed_steps or 0) + len(rewards)
+            limit._elapsed_steps += len(rewards)
         for env, monitor in self._monitors:
             monitor.rewards += rewards[:, env].tolist()
             monitor.total_steps += len(rewards)

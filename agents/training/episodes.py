@@ -152,8 +152,13 @@ def _play_batch(
     all_actions, all_states = np.array(actions), np.array(states)
     return [
         Episode(
-            *(returns[i].item(), failed[i].item(), all_actions[:length, i]),
-            *(tasks[i], first_states[i], all_states[:length, i], elapsed[i].item()),
+            float(returns[i]),
+            bool(failed[i]),
+            all_actions[:length, i],
+            tasks[i],
+            first_states[i],
+            all_states[:length, i],
+            int(elapsed[i]),
         )
         for i, length in enumerate(lengths)
     ]

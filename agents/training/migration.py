@@ -45,7 +45,7 @@ def _as_it_ran(env_id: str, options: Mapping[str, Any]) -> dict[str, Any]:
     own = {name: value for name, value in own.items() if name not in task.idle()}
     if own.keys() & {"duration", "max_episode_steps"}:  # `duration` counted with action repeat, and only then
         own.pop("duration", None)
-        calls = own.get("max_episode_steps") or spec.max_episode_steps
+        calls = own.get("max_episode_steps") or spec.max_episode_steps or -1
         own["max_episode_steps"] = int(calls)
         if task.action_repeat > 1 and not 0 < calls < math.ceil(task.duration / task.action_repeat):
             own["duration"] = int(task.duration)

@@ -39,7 +39,7 @@ class Simulator(Tables):
     def reset(
         self, envs: np.ndarray, states: Any = None, constants: Mapping[str, np.ndarray] | None = None
     ) -> None:
-        """Start an episode in each of `envs`. `states` and `constants` are checked, and replace draws."""
+        """Start an episode in each of `envs`. Checked `states` and `constants` replace the draws."""
         kernels.clear_envs(self.plan, envs, self._draws)
         for name, numbers in (constants or {}).items():
             self._constants.write(name, envs, numbers)
