@@ -115,7 +115,7 @@ class Simulator(Tables):
         """The error that a kernel's code stands for."""
         if code == kernels.DIVERGED:
             return FloatingPointError(
-                "the state is no longer finite: these constants or this start need more `substeps`; reset next"
+                "the state is no longer finite: this plant or start needs more `substeps`; reset next"
             )
         if levels := self.task.discrete_actions:
             return ValueError(f"the action must be in Discrete({levels**self.task.n_motors}), got {actions}")
