@@ -17,7 +17,7 @@ from stable_baselines3.common.callbacks import (
     StopTrainingOnMaxEpisodes,
 )
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.utils import set_random_seed
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from agents import (
@@ -25,9 +25,11 @@ from agents import (
     DivergenceError,
     EpisodeCallback,
     NGnetActorCritic,
+    PlanImitation,
     make_agent,
     make_vec_env,
 )
+from agents.common.algorithm import Algorithm
 
 both = pytest.mark.parametrize("algorithm", [NGnetActorCritic, AEStateWrapper])
 PROBES = np.random.default_rng(0).normal(size=(20, 4))
@@ -195,16 +197,6 @@ def test_any_box_spaces_with_ranges_found_in_a_warm_up_and_then_frozen(algorithm
     assert action.shape == (2, 1) and action[0, 0] > 0.7 and action[1, 0] < 16
 
 
-def test_published_ranges_are_used_unless_a_wrapper_changes_the_observations():
-    assert_same(build(NGnetActorCritic).policy.ranges[:, 1], np.array([2.4, 4, np.pi, 8]))
-    for env in (
-        gym.wrappers.NormalizeObservation(gym.make(CART_POLE)),
-        VecNormalize(make_vec_env(CART_POLE)),
-    ):
-        agent = build(NGnetActorCritic, env)
-        assert agent.input_ranges is None and not agent.policy.periodic.any()
-
-
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
@@ -311,3 +303,144 @@ def test_set_parameters_brings_its_ranges_and_takes_effect_at_once():
 
     agent.learn(2, swap)
     assert actions == pytest.approx([0, 1], abs=0.05)
+
+
+def by_keyword(algorithm, **settings):
+    return algorithm.load("model", make_vec_env(CART_POLE), **settings)
+
+
+def by_custom_objects(algorithm, **settings):
+    return algorithm.load("model", make_vec_env(CART_POLE), custom_objects=settings)
+
+
+def by_assignment(algorithm, **settings):
+    agent = by_keyword(algorithm)
+    for name, value in settings.items():
+        setattr(agent, name, value)
+    return agent
+
+
+every_way = pytest.mark.parametrize("change", [by_keyword, by_custom_objects, by_assignment])
+
+
+@every_way
+@pytest.mark.parametrize(
+    ("algorithm", "settings"),
+    [
+        *(
+            (NGnetActorCritic, s)
+            for s in ({"noise": 0.1}, {"learning_rate": 1.0}, {"gamma": 0.9}, {"seed": 3})
+        ),
+        *((AEStateWrapper, s) for s in ({"noise": 0.1}, {"n_steps": 300}, {"encoder": "pca"})),
+    ],
+)
+def test_a_changed_setting_acts_as_if_the_agent_was_built_with_it(change, algorithm, settings):
+    unchanged = build(algorithm)
+    unchanged.save("model")
+    changed = change(algorithm, **settings).learn(2000)
+    assert same_weights(changed, build(algorithm, **settings).learn(2000))
+    assert not same_weights(changed, unchanged.learn(2000))
+
+
+@every_way
+def test_new_noise_is_in_force_at_once_and_a_bad_or_fixed_setting_is_refused(change):
+    build(AEStateWrapper, grid=(4, 4, 6, 4)).learn(1000).save("model")
+    quiet = change(AEStateWrapper, noise=1e-4, grid=(4, 4, 6, 4), latent_dim=3, stats_window_size=7)
+    np.testing.assert_allclose(
+        quiet.predict(PROBES)[0], quiet.predict(PROBES, deterministic=True)[0], atol=1e-3
+    )
+    assert quiet.ep_info_buffer.maxlen == 7
+    refused = {
+        "grid": 7,
+        "width": 1.0,
+        "periodic": [False] * 4,
+        "latent_dim": 2,
+        "selection": "error",
+        "gamma": 2,
+    }
+    for name, value in (refused | {"policy_kwargs": {"grid": 3}}).items():
+        with pytest.raises(ValueError, match=name):
+            change(AEStateWrapper, **{name: value})
+
+
+def test_a_refused_assignment_changes_nothing_and_load_knows_its_settings():
+    agent = build(NGnetActorCritic)
+    with pytest.raises(ValueError, match="noise"):
+        agent.noise = -1
+    assert same_weights(agent.learn(1000), build(NGnetActorCritic).learn(1000))
+    agent.save("model")
+    for change in (by_keyword, by_custom_objects):
+        with pytest.raises(TypeError, match="no setting latent_dim"):
+            change(NGnetActorCritic, latent_dim=2)
+    assert by_custom_objects(NGnetActorCritic, lr_schedule=lambda _: 0.5).lr_schedule(1) == 0.5
+    zoo = {"learning_rate": 0.0, "lr_schedule": lambda _: 0.0, "clip_range": lambda _: 0.0}
+    assert NGnetActorCritic.load("model", custom_objects=zoo, device="auto", seed=0).lr_schedule(1) == 0
+
+
+def test_a_callback_can_change_the_noise_within_an_episode():
+    agent, actions = build(NGnetActorCritic), []
+
+    def hush(locals_, _):
+        actions.append(abs(locals_["actions"].item()))
+        agent.noise = 1e-4
+        return True
+
+    agent.learn(20, hush)
+    assert actions[0] > 0.01 > max(actions[1:])
+
+
+class OurPPO(Algorithm, PPO):
+    algorithm_name = "OurPPO"
+
+
+def test_the_other_algorithms_get_the_same_handling_of_settings():
+    OurPPO("MlpPolicy", CART_POLE).save("ppo")
+    PlanImitation("MlpPolicy", make_vec_env(CART_DOUBLE)).save("imitation")
+    assert OurPPO.load("ppo", clip_range=0.1, n_steps=128).rollout_buffer.buffer_size == 128
+    for algorithm, path in ((OurPPO, "ppo"), (PlanImitation, "imitation")):
+        agent = algorithm.load(path)
+        agent.learning_rate = 0.25
+        assert agent.lr_schedule(1) == 0.25
+        with pytest.raises(TypeError, match="no setting grid"):
+            algorithm.load(path, grid=7)
+
+
+@both
+def test_sb3s_global_seed_makes_an_unseeded_agent_repeat(algorithm):
+    def trained(seed):
+        set_random_seed(seed)
+        return build(algorithm, env_util.make_vec_env(CART_POLE), seed=None).learn(2000)
+
+    def went_on(agent):
+        agent.set_env(make_vec_env(CART_POLE, seed=0))
+        set_random_seed(7)
+        return agent.learn(1000).predict(PROBES)[0]
+
+    first, second = trained(0), trained(0)
+    assert same_weights(first, second) and not same_weights(first, trained(1))
+    first.save("model")
+    assert_same(went_on(second), went_on(algorithm.load("model")))
+
+
+class Events(BaseCallback):
+    def __init__(self, stop_at):
+        super().__init__()
+        self.text, self.stop_at = "", stop_at
+
+    def _on_rollout_start(self):
+        self.text += "("
+
+    def _on_step(self):
+        self.text += "."
+        return self.n_calls != self.stop_at
+
+    def _on_rollout_end(self):
+        self.text += ")"
+
+
+@pytest.mark.parametrize("stop_at", [None, 6, 8])
+def test_callbacks_come_in_ppos_order(stop_at):
+    ours, ppos = Events(stop_at), Events(stop_at)
+    build(NGnetActorCritic, n_steps=4).learn(12, ours)
+    PPO("MlpPolicy", CART_POLE, n_steps=4, batch_size=4, n_epochs=1).learn(12, ppos)
+    assert ours.text == ppos.text

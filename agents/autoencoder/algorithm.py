@@ -10,8 +10,9 @@ from agents.autoencoder.policy import AEPolicy
 from agents.autoencoder.state_buffer import SELECTIONS, StateBuffer
 from agents.common.algorithm import DivergenceError
 from agents.ngnet import updates
-from agents.ngnet.actor_critic import NGnetActorCritic
+from agents.ngnet.actor_critic import SEGMENT_STEPS, NGnetActorCritic
 from agents.ngnet.network import Grid
+from agents.ngnet.ranges import Inputs
 from agents.ngnet.rollout import Segment
 from pendulum_envs.checks import check_choice, check_count, check_number, check_positive
 
@@ -44,6 +45,11 @@ class AEStateWrapper(NGnetActorCritic):
 
     algorithm_name = "AEStateWrapper"
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"NGnetPolicy": AEPolicy}
+    fixed_settings: ClassVar[tuple[str, ...]] = (
+        *NGnetActorCritic.fixed_settings,
+        *("latent_dim", "hidden_units", "code_grid", "raw_actor", "trig"),
+        *("selection", "buffer_states", "refit_window"),
+    )
     policy: AEPolicy
 
     def __init__(
@@ -72,7 +78,7 @@ class AEStateWrapper(NGnetActorCritic):
         max_passes: int = 10,
         reconstruction_weight: float = 0.05,
         refit_states: int = 1500,
-        refit_window: int = 20_000,
+        refit_window: int | None = None,
         ridge: float = 0.3,
         _init_setup_model: bool = True,
         **kwargs: Any,
@@ -100,7 +106,6 @@ class AEStateWrapper(NGnetActorCritic):
             "buffer_states",
             "max_passes",
             "refit_states",
-            "refit_window",
         ):
             check_count(name, getattr(self, name))
         for name in ("encoder_learning_rate", "target_error", "reconstruction_weight"):
@@ -108,6 +113,8 @@ class AEStateWrapper(NGnetActorCritic):
         check_positive("ridge", self.ridge)
         check_choice("selection", self.selection, SELECTIONS)
         check_choice("encoder", self.encoder, ("autoencoder", "pca"))
+        if self.refit_window is not None:
+            check_count("refit_window", self.refit_window)
         if self.freeze_after is not None:
             check_count("freeze_after", self.freeze_after, low=0)
 
@@ -118,8 +125,36 @@ class AEStateWrapper(NGnetActorCritic):
     def _setup_model(self) -> None:
         super()._setup_model()
         if not hasattr(self, "_kept_states"):  # a loaded model has its own
-            self._kept_states = StateBuffer(self.buffer_states, self.policy.n_inputs, self.selection)
-            self._recent_states = StateBuffer(self.refit_window, self.policy.n_inputs)
+            self._make_buffers()
+
+    def _make_buffers(self) -> None:
+        self._kept_states = StateBuffer(self.buffer_states, len(self.policy.used), self.selection)
+        # Many envs go through their episodes abreast, and the critic must keep up with where they are.
+        window = self.refit_window or (20_000 if self._parts() == 1 else 5000)
+        self._recent_states = StateBuffer(window, len(self.policy.used))
+
+    def _parts(self) -> int:
+        """Where many envs make the segments short, this many count as one episode for the costly steps."""
+        return SEGMENT_STEPS // self._segment_steps() if self.n_steps is None else 1
+
+    def _use_inputs(self, inputs: Inputs) -> None:
+        super()._use_inputs(inputs)
+        self._make_buffers()
+
+    def _level_critic(self, segment: Segment) -> None:
+        """A refitted critic starts at the value of the first rewards.
+
+        It follows stored returns, so from 0 it would take some 80 episodes to get there. Until then the
+        states seen least look best, and the actor can learn to flee from the start, beyond the noise's reach.
+        """
+        if not self.refit:
+            super()._level_critic(segment)
+        elif not (self._n_updates or segment.terminated or self.policy.critic.weights.any()):
+            self._start_from(float(segment.rewards.mean()))
+
+    def _start_from(self, reward: float) -> None:
+        super()._start_from(reward)
+        self._make_buffers()  # their returns were the old critic's
 
     def encode(self, observations: Any) -> np.ndarray:
         """The code of one observation, or of each of many."""
@@ -129,17 +164,21 @@ class AEStateWrapper(NGnetActorCritic):
         policy, states = self.policy, scaled[:-1]
         needs_returns = self.value_head or self.refit
         returns = self._lambda_returns(segment, scaled) if needs_returns else np.zeros(len(states))
+        episode, part = divmod(self._n_updates, self._parts())
         if self.refit:
             self._recent_states.add(states, returns, self._rng)
+        if refit := self.refit and not part:
             anchors, anchor_returns, _ = self._recent_states.sample(self.refit_states, self._rng)
             drives = None if self.raw_actor else policy.actor(policy.actor_inputs(anchors))
-        if self.freeze_after is None or self._n_updates < self.freeze_after:
-            self._train_encoder(states, returns)
+        if self.freeze_after is None or episode < self.freeze_after:
+            self._keep(states, returns)
+            if not part:
+                self._train_encoder(states, returns)
         codes = policy.critic_inputs(scaled)
         actor_inputs = scaled if self.raw_actor else codes
         policy.critic.grow(codes)
         policy.actor.grow(actor_inputs)
-        if self.refit:
+        if refit:
             anchor_codes = policy.critic_inputs(anchors)
             policy.critic.refit(anchor_codes, anchor_returns[:, None], self.ridge)
             if drives is not None:  # the policy stays as it was while the code moves under it
@@ -156,12 +195,16 @@ class AEStateWrapper(NGnetActorCritic):
         errors = updates.td_errors(segment.rewards, values, self.gamma, segment.terminated)
         return values[:-1] + updates.traced(errors, self.trace_decay)
 
+    def _keep(self, states: np.ndarray, returns: np.ndarray) -> None:
+        if self.state_buffer:
+            by_error = self.selection == "error"
+            errors = self.policy.autoencoder.reconstruction_errors(states) if by_error else None
+            self._kept_states.add(states, returns, self._rng, errors)
+
     def _train_encoder(self, states: np.ndarray, returns: np.ndarray) -> None:
         """Step 9 of section 4.2."""
         autoencoder, by_error = self.policy.autoencoder, self.state_buffer and self.selection == "error"
         if self.state_buffer:
-            errors = autoencoder.reconstruction_errors(states) if by_error else None
-            self._kept_states.add(states, returns, self._rng, errors)
             states, returns, places = self._kept_states.sample(self.train_states, self._rng)
         if self.encoder == "pca":
             autoencoder.fit_principal_components(states)

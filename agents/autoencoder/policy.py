@@ -1,5 +1,6 @@
 """The NGnet policy with an autoencoder before its critic, and perhaps before its actor."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,10 @@ from agents.ngnet.policy import NGnetPolicy
 
 
 class AEPolicy(NGnetPolicy):
+    @functools.cached_property
+    def _encoder_seed(self) -> int:
+        return int(th.randint(2**62, ()))  # SB3 seeds torch
+
     def _build(  # type: ignore[override]
         self,
         latent_dim: int,
@@ -23,11 +28,11 @@ class AEPolicy(NGnetPolicy):
         **units: Any,
     ) -> None:
         self.raw_actor = raw_actor
-        rng = np.random.default_rng(th.randint(2**62, ()).item())  # type: ignore[arg-type]  # SB3 seeds torch
-        self.autoencoder = Autoencoder(self.periodic & trig, latent_dim, hidden_units, rng)
+        periodic, rng = self.periodic[self.used], np.random.default_rng(self._encoder_seed)
+        self.autoencoder = Autoencoder(periodic & trig, latent_dim, hidden_units, rng)
         code = np.zeros(latent_dim, bool)
         self.critic = NGnet(code, 1, code_grid, **units)
-        actor_periodic, actor_grid = (self.periodic, grid) if raw_actor else (code, code_grid)
+        actor_periodic, actor_grid = (periodic, grid) if raw_actor else (code, code_grid)
         self.actor = NGnet(actor_periodic, self.n_actions, actor_grid, **units)
 
     def _actor_encoder(self) -> Encoder:

@@ -1,23 +1,30 @@
-"""The SB3 plumbing that our own algorithms share: seeding, logging, and safe saving and loading."""
+"""The SB3 plumbing that our own algorithms share: settings, seeding, logging, and safe saving and loading."""
 
+import functools
+import inspect
 import io
 import json
 import time
 import zipfile
+from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import torch as th
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
-from stable_baselines3.common.type_aliases import MaybeCallback
+from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from stable_baselines3.common.utils import safe_mean
 
 from agents.common.callbacks import ProgressBar
 from agents.common.storage import FORMAT_VERSION, check_format_version, reading, replacing
 
 ModelPath = str | Path | io.BufferedIOBase
+
+# RL Zoo passes these to `load` without asking whether the algorithm has them.
+_RL_ZOO_KEYWORDS = {"buffer_size", "clip_range", "lr_schedule"}
 
 
 class DivergenceError(FloatingPointError):
@@ -29,8 +36,8 @@ def check_finite_weights(agent: BaseAlgorithm) -> None:
         raise DivergenceError("learning diverged: the weights are not finite; lower learning_rate")
 
 
-def check_model_file(source: ModelPath, algorithm: type[BaseAlgorithm], policy: Any = None) -> None:
-    """Refuse a damaged file or another algorithm's, reading no code from it."""
+def check_model_file(source: ModelPath, algorithm: type[BaseAlgorithm], policy: Any = None) -> dict[str, Any]:
+    """Refuse a damaged file or another algorithm's, reading no code from it. Returns its raw attributes."""
     if isinstance(source, str | Path) and not Path(source).is_file():
         source = f"{source}.zip"  # as SB3 does
     with reading(source), zipfile.ZipFile(source) as archive:
@@ -47,14 +54,88 @@ def check_model_file(source: ModelPath, algorithm: type[BaseAlgorithm], policy: 
         )
     if wanted:
         check_format_version(data.get("format_version"), source)
+    return data
+
+
+@functools.cache
+def _setting_names(algorithm: type) -> frozenset[str]:
+    """The constructor's arguments, and its parents' as far as `**kwargs` reaches."""
+    names: set[str] = set()
+    for owner in algorithm.__mro__:
+        if "__init__" in vars(owner):
+            signature = inspect.getfullargspec(vars(owner)["__init__"])
+            names.update(signature.args, signature.kwonlyargs)
+            if not signature.varkw:
+                break
+    return frozenset(names - {"self", "policy", "env", "_init_setup_model"})
+
+
+def _same(left: Any, right: Any) -> bool:
+    """Whether two settings are equal, though a model file has turned tuples into lists."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(_same(left[key], right[key]) for key in left)
+    sequences = [isinstance(value, list | tuple | np.ndarray) for value in (left, right)]
+    if any(sequences):
+        return all(sequences) and len(left) == len(right) and all(map(_same, left, right))
+    return bool(left == right)
 
 
 class Algorithm(BaseAlgorithm):
+    """A setting that is assigned later, or given to `load`, takes effect or is refused by name.
+
+    A setting is an argument of the constructor, kept in the attribute of that name. A subclass adds to
+    `fixed_settings` those that cannot change once the policy is built, checks values in `_check_settings`,
+    and passes a new value on in `_apply_setting` if something holds a copy of it.
+    """
+
     algorithm_name: str  # stored in model files
+    fixed_settings: ClassVar[tuple[str, ...]] = ("policy_kwargs", "device")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in _setting_names(type(self)) or not hasattr(self, "policy"):
+            super().__setattr__(name, value)
+        elif name in self.fixed_settings:
+            if not _same(built_with := getattr(self, name), value):
+                raise ValueError(
+                    f"{name} cannot change from {built_with!r} to {value!r}: "
+                    f"the model was built with it. Pass it to a new {type(self).__name__}"
+                )
+        else:
+            before = getattr(self, name, None)
+            super().__setattr__(name, value)
+            try:
+                self._check_settings()
+                self._apply_setting(name)
+            except Exception:
+                super().__setattr__(name, before)
+                raise
+
+    def _check_settings(self) -> None:
+        """Raise an error that names any setting with a bad value."""
+
+    def _apply_setting(self, name: str) -> None:
+        value = getattr(self, name)
+        if name == "learning_rate":
+            self._setup_lr_schedule()
+        elif name == "seed":
+            self.set_random_seed(value)
+        elif name == "stats_window_size":
+            if self.ep_info_buffer is not None:
+                self.ep_info_buffer = deque(self.ep_info_buffer, value)
+                self.ep_success_buffer = deque(self.ep_success_buffer or (), value)
+            self._stats_window_size = value
 
     def set_random_seed(self, seed: int | None = None) -> None:
+        """Without a seed we follow NumPy's global generator, which SB3's `set_random_seed` function seeds."""
         super().set_random_seed(seed)
-        self._rng = np.random.default_rng(seed)
+        self._seeded = seed is not None
+        entropy = np.random.randint(2**31, size=4) if seed is None else seed  # noqa: NPY002
+        self._rng = np.random.default_rng(entropy)
+
+    def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
+        if not self._seeded:  # the global generator may have been seeded since
+            self.set_random_seed()
+        return super()._setup_learn(*args, **kwargs)
 
     def _init_callback(self, callback: MaybeCallback, progress_bar: bool = False) -> BaseCallback:
         if progress_bar:
@@ -106,11 +187,37 @@ class Algorithm(BaseAlgorithm):
             return super().save(file, exclude, include)
 
     @classmethod
-    def load(cls, path: ModelPath, *args: Any, **kwargs: Any) -> Self:
-        check_model_file(path, cls)
+    def load(
+        cls,
+        path: ModelPath,
+        env: GymEnv | None = None,
+        device: th.device | str = "auto",
+        custom_objects: dict[str, Any] | None = None,
+        print_system_info: bool = False,
+        force_reset: bool = True,
+        **kwargs: Any,
+    ) -> Self:
+        """As in SB3, but each keyword and custom object takes effect or is refused by name."""
+        stored, settings = check_model_file(path, cls), _setting_names(cls)
+        custom = dict(custom_objects or {})
+        if "lr_schedule" in custom:  # SB3 would rebuild it from `learning_rate`
+            custom.setdefault("learning_rate", custom["lr_schedule"])
+        given = custom | kwargs
+        if unknown := sorted(given.keys() - settings - stored.keys() - _RL_ZOO_KEYWORDS):
+            raise TypeError(f"{cls.__name__} has no setting {', '.join(unknown)}")
+        # Fixed settings are held back until there is a stored value to compare them with. A custom
+        # `policy_kwargs` is not, since it stands in for one that cannot be unpickled.
+        held_back = {*cls.fixed_settings, *(_RL_ZOO_KEYWORDS - settings)}
+        custom = {name: custom[name] for name in custom.keys() - (held_back - {"policy_kwargs"})}
+        kwargs = {name: kwargs[name] for name in kwargs.keys() - held_back}
         try:
-            return super().load(path, *args, **kwargs)
-        except ValueError as error:
+            model = super().load(path, env, device, custom, print_system_info, force_reset, **kwargs)
+        except (ValueError, KeyError) as error:
             if "spaces do not match" in str(error):
                 raise ValueError(f"{path} is a model for another env. {error}") from error
+            if error.args == ("policy.optimizer",):  # SB3 takes any misfit for an old DQN's
+                raise ValueError(f"{path} does not fit {sorted(given)}: {error.__context__}") from error
             raise
+        for name in sorted(given.keys() & settings):
+            setattr(model, name, given[name])
+        return model

@@ -13,6 +13,7 @@ from pendulum_envs.compiled import kernel
 
 class Actor(NamedTuple):
     ranges: np.ndarray
+    used: np.ndarray  # the places in an observation that the networks read
     encoder: Encoder
     basis: Basis
     weights: np.ndarray
@@ -25,7 +26,7 @@ def act(actor: Actor, observation: np.ndarray, noise: np.ndarray, action: np.nda
     """Equation 14: a sigmoid of the network's output plus noise, stretched over the action's range."""
     inputs, weights = actor.work[3], actor.weights
     rows, columns = actor.work[0, : weights.shape[1]], actor.work[1, : weights.shape[2]]
-    scale(actor.ranges, observation, inputs)
+    scale(actor.ranges, actor.used, observation, inputs)
     if len(actor.encoder.first):
         encode(actor.encoder, inputs, actor.work, inputs)
     activate(actor.basis, inputs[: len(actor.basis.periodic)], actor.work[2], rows, columns)

@@ -1,14 +1,17 @@
 """The actor-critic of paper 1 (section 2.6, with the episode-end updates of section 4.2)."""
 
+import functools
+import math
 import warnings
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
-from threadpoolctl import threadpool_limits
+from stable_baselines3.common.vec_env import VecEnv
+from threadpoolctl import ThreadpoolController
 
 from agents.common.algorithm import Algorithm, DivergenceError
 from agents.common.callbacks import needs_every_step
@@ -16,12 +19,19 @@ from agents.ngnet import updates
 from agents.ngnet.basis import Activations
 from agents.ngnet.fast_forward import FastForward
 from agents.ngnet.network import Grid
+from agents.ngnet.normalisers import Normalisers
 from agents.ngnet.policy import NGnetPolicy
-from agents.ngnet.ranges import check_periods, checked_ranges, estimate_ranges, published
+from agents.ngnet.ranges import Inputs, check_periods, checked_ranges, published
 from agents.ngnet.rollout import Rollout, Segment, explore, record
+from agents.ngnet.warm_up import WarmUp, own_observations, shows_own_observations
 from pendulum_envs.checks import check_choice, check_count, check_number, check_positive
 
 MAX_STEPS = 1_000_000
+SEGMENT_STEPS, SHORTEST_SEGMENT = 1000, 32  # the bounds of the default `n_steps`
+ROUND_STEPS = 8000  # between those, all envs together take this many steps on one policy
+OFFSET_STEPS = 10_000  # enough to see where the rewards lie
+
+_thread_pools = functools.cache(ThreadpoolController)  # finding them takes longer than a short `learn`
 
 
 class NGnetActorCritic(Algorithm):
@@ -41,12 +51,16 @@ class NGnetActorCritic(Algorithm):
     :param periodic: for each input, whether its range wraps around
     :param settling_steps: the actor's rate is a half after this many steps, a third after twice as many, ...
     :param warmup_steps: random steps for finding the ranges
-    :param n_steps: an episode longer than this is learned from in parts
+    :param n_steps: a longer episode is learned from in parts; by default 1,000, and less with many envs
     :param device: accepted as in SB3; these networks always run on the CPU
     """
 
     algorithm_name = "NGnetActorCritic"
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"NGnetPolicy": NGnetPolicy}
+    fixed_settings: ClassVar[tuple[str, ...]] = (
+        *Algorithm.fixed_settings,
+        *("grid", "width", "spacing", "max_units", "input_ranges", "periodic"),
+    )
     policy: NGnetPolicy
     observation_space: spaces.Box
 
@@ -70,7 +84,7 @@ class NGnetActorCritic(Algorithm):
         periodic: Any = None,
         settling_steps: int | None = 400_000,
         warmup_steps: int = 4000,
-        n_steps: int = 1000,
+        n_steps: int | None = None,
         policy_kwargs: dict[str, Any] | None = None,
         stats_window_size: int = 100,
         tensorboard_log: str | None = None,
@@ -97,7 +111,9 @@ class NGnetActorCritic(Algorithm):
         self.input_ranges, self.periodic = input_ranges, periodic
         self.warmup_steps, self.n_steps = warmup_steps, n_steps
         self.settling_steps, self._steps_learned = settling_steps, 0
-        self._warmup_observations: list[np.ndarray] = []
+        self._warm_up: WarmUp | None = None  # until the ranges are certain
+        self._own_ranges = False  # whether we found them; a user's are those of the observations as they come
+        self._may_be_offset = False  # whether the critic started at 0, and no episode has terminated
         self._reward_range, self._recent_reward = [np.inf, -np.inf], 0.0
         if _init_setup_model:
             self._setup_model()
@@ -116,7 +132,13 @@ class NGnetActorCritic(Algorithm):
         if self.settling_steps is not None:
             check_count("settling_steps", self.settling_steps)
         check_count("warmup_steps", self.warmup_steps)
-        check_count("n_steps", self.n_steps, high=MAX_STEPS)
+        if self.n_steps is not None:
+            check_count("n_steps", self.n_steps, high=MAX_STEPS)
+
+    def _apply_setting(self, name: str) -> None:
+        super()._apply_setting(name)
+        if name in ("noise", "update"):
+            self._set_noise()
 
     def _policy_settings(self) -> dict[str, Any]:
         names = ("periodic", "noise", "grid", "width", "spacing", "max_units")
@@ -127,6 +149,8 @@ class NGnetActorCritic(Algorithm):
         self._setup_lr_schedule()
         self.set_random_seed(self.seed)
         size = spaces.flatdim(self.observation_space)
+        if self.input_ranges is None and self._warm_up is None:
+            self._warm_up, self._own_ranges = WarmUp(self.periodic), True
         if not self.num_timesteps:  # a trained model keeps the inputs that it was trained with
             if self.input_ranges is None:
                 self.input_ranges = published(self.env, "observation_ranges")
@@ -139,14 +163,17 @@ class NGnetActorCritic(Algorithm):
             raise ValueError("periodic inputs need input_ranges, since the range is the period")
         settings = self._policy_settings() | self.policy_kwargs
         self.policy = self.policy_class(self.observation_space, self.action_space, **settings)  # type: ignore[assignment]
-        self.policy.rng = self._rng.spawn(1)[0]
+        self._seed_policy()
         if self.input_ranges is not None:
             self.policy.ranges = checked_ranges(self.input_ranges, size)
 
     def set_random_seed(self, seed: int | None = None) -> None:
         super().set_random_seed(seed)
         if hasattr(self, "policy"):
-            self.policy.rng = self._rng.spawn(1)[0]
+            self._seed_policy()
+
+    def _seed_policy(self) -> None:
+        self.policy.rng = self._rng.spawn(1)[0] if self._seeded else None
 
     def learn(
         self,
@@ -162,47 +189,65 @@ class NGnetActorCritic(Algorithm):
         total_timesteps, callback = self._setup_learn(
             total_timesteps, callback, reset_num_timesteps, tb_log_name or self.algorithm_name, progress_bar
         )
-        self._check_settings()  # they may have been assigned to since
-        n_envs, policy, capacity = self.n_envs, self.policy, self.n_steps
+        n_envs, policy, capacity = self.n_envs, self.policy, self._segment_steps()
         self._starting_value = float(np.abs(policy.critic.weights).max())
         if self.update == "paper":
             policy.noise = self.noise
-        if self.input_ranges is None and policy.actor.weights.any():  # `set_parameters` brought ranges along
-            self.input_ranges = policy.ranges
-        fast_forward = None if needs_every_step(callback) else FastForward.of(env)
-        rollout = Rollout.empty(n_envs, capacity, policy.n_inputs, policy.n_actions)
+        bare = FastForward.of(env)
+        fast_forward = None if needs_every_step(callback) else bare
+        checking = not bare and shows_own_observations(env)  # what wrappers do to the observations
+        if self._warm_up and (policy.actor.weights.any() or (self.input_ranges is not None and not checking)):
+            # `set_parameters` has brought ranges along, or the published ones stand.
+            self._use_inputs(Inputs(policy.ranges, policy.periodic, policy.used))
+        normalisers = Normalisers(env, policy, observations=self._own_ranges, rewards=self.update != "paper")
+        rollout, noise = Rollout.empty(n_envs, capacity, policy.n_inputs, policy.n_actions), self.noise
         for index in range(n_envs):
             rollout.restart(index, self._rng, policy.noise, self.noise_correlation)
         actor, action_shape = policy.compiled_actor(), (n_envs, *policy.action_space.shape)
         new_obs: Any = self._last_obs
+        latest, rollout_over = normalisers.undo_observations(new_obs), True
         callback.on_training_start(locals(), globals())
-        callback.on_rollout_start()
-        with threadpool_limits(1, "blas"):  # the products are too small to share out
+        with _thread_pools().limit(limits=1, user_api="blas"):  # the products are too small to share out
             while self.num_timesteps < total_timesteps:
+                if rollout_over:
+                    callback.on_rollout_start()
                 if actor.weights is not policy.actor.weights:  # after an update, or a callback's change
                     actor = policy.compiled_actor()
-                observations = np.array(new_obs, np.float32).reshape(n_envs, policy.n_inputs)
+                if noise != self.noise:  # a callback has changed it, and the noise is drawn ahead
+                    rollout.noise[:] *= self.noise / noise
+                    noise = self.noise
+                observations = latest
                 if fast_forward:
                     spare = int(total_timesteps - self.num_timesteps - 1) // n_envs
                     self.num_timesteps += n_envs * fast_forward.advance(actor, rollout, observations, spare)
                 actions = np.empty((n_envs, policy.n_actions), np.float32)
                 explore(actor, rollout, observations, actions)
                 new_obs, rewards, dones, infos = env.step(actions.reshape(action_shape))
-                self._last_obs = new_obs
+                self._last_obs, latest = new_obs, normalisers.undo_observations(new_obs)
                 self.num_timesteps += n_envs
-                if record(rollout.rewards, rollout.lengths, rewards.astype(np.float64), dones):
-                    callback.on_rollout_end()
+                if checking and self._warm_up:
+                    self._warm_up.add_pairs(latest, own_observations(env))
+                rollout_over = record(
+                    rollout.rewards, rollout.lengths, normalisers.undo_rewards(rewards), dones
+                )
+                if rollout_over:
                     for index in np.flatnonzero(dones | (rollout.lengths == capacity)).tolist():
-                        self._finish_segment(rollout, index, infos[index] if dones[index] else None)
+                        last, terminated = latest[index], False
+                        if dones[index]:
+                            last = normalisers.undo_last_observation(
+                                infos[index]["terminal_observation"], index
+                            )
+                            terminated = not infos[index].get("TimeLimit.truncated", False)
+                        self._finish_segment(rollout, index, last, terminated)
                     self._count_episodes(infos, dones, log_interval)
-                    callback.on_rollout_start()
                 callback.update_locals(locals())
                 if not callback.on_step():
                     break
-            callback.on_rollout_end()
+                if rollout_over or self.num_timesteps >= total_timesteps:
+                    callback.on_rollout_end()
             for index in np.flatnonzero(rollout.lengths).tolist():
-                self._finish_segment(rollout, index, None)
-        if self.input_ranges is None:
+                self._finish_segment(rollout, index, latest[index], terminated=False)
+        if self._warm_up:
             warnings.warn(
                 f"nothing is learned yet: the first {self.warmup_steps} steps find the input ranges",
                 stacklevel=2,
@@ -210,43 +255,82 @@ class NGnetActorCritic(Algorithm):
         callback.on_training_end()
         return self
 
-    def _finish_segment(self, rollout: Rollout, env: int, final_info: dict[str, Any] | None) -> None:
-        if final_info is None:
-            segment = rollout.segment(env, self._last_obs[env], False)  # type: ignore[index]
-        else:
-            terminated = not final_info.get("TimeLimit.truncated", False)
-            segment = rollout.segment(env, final_info["terminal_observation"], terminated)
+    def _segment_steps(self) -> int:
+        """Many envs finish few episodes each, so they learn within them."""
+        if self.n_steps is not None or self.update == "paper":
+            return self.n_steps or SEGMENT_STEPS
+        return min(max(ROUND_STEPS // self.n_envs, SHORTEST_SEGMENT), SEGMENT_STEPS)
+
+    def _finish_segment(self, rollout: Rollout, index: int, last: np.ndarray, terminated: bool) -> None:
+        env, segment = cast(VecEnv, self.env), rollout.segment(index, last, terminated)
         if not np.isfinite(segment.rewards).all():
             raise ValueError("the env gave a NaN or infinite reward")
-        scaled = self.policy.scale(segment.observations.reshape(-1, *self.observation_space.shape))
-        if self.input_ranges is None:
-            self._warm_up(segment.observations)
+        scaled = self.policy.scale_rows(segment.observations)
+        if self._warm_up and (published_inputs := self._warm_up.unchanged_inputs(env)):
+            self._use_inputs(published_inputs)
+            scaled = self.policy.scale_rows(segment.observations)
+        if self._warm_up:
+            self._warm_up.add_segment(segment.observations)
+            if self._warm_up.steps >= self.warmup_steps:
+                self._use_inputs(self._warm_up.found_inputs(env, self.policy.needs_every_input))
         else:
             self._note_rewards(segment.rewards)
+            if self.update == "normalised":
+                self._level_critic(segment)
             self._learn_from(segment, scaled)
             self._n_updates += 1
             self._steps_learned += len(segment.rewards)
-        rollout.restart(env, self._rng, self.policy.noise, self.noise_correlation)
+        rollout.restart(index, self._rng, self.policy.noise, self.noise_correlation)
 
-    def _warm_up(self, observations: np.ndarray) -> None:
-        self._warmup_observations.append(observations[1:].copy())
-        if sum(map(len, self._warmup_observations)) >= self.warmup_steps:
-            seen, self._warmup_observations = np.concatenate(self._warmup_observations), []
-            self.input_ranges = self.policy.ranges = estimate_ranges(seen, self.observation_space)
+    def _use_inputs(self, inputs: Inputs) -> None:
+        """End the warm-up."""
+        self.policy.use_inputs(inputs)
+        vars(self).update(input_ranges=inputs.ranges, periodic=inputs.periodic)  # fixed, for anyone else
+        self._warm_up = None
 
     def _settling(self) -> float:
         return 1 / (1 + self._steps_learned / self.settling_steps) if self.settling_steps else 1.0
 
+    def _actor_rate(self) -> float:
+        """Envs that played the same policy all ask for the same step, and together would overshoot."""
+        rate = self.lr_schedule(self._current_progress_remaining) * self._settling()
+        crowd = max(self.n_envs * min(self._segment_steps() / SEGMENT_STEPS, 1), 1)
+        return rate if self.update == "paper" else rate / math.sqrt(crowd)
+
     def _note_rewards(self, rewards: np.ndarray) -> None:
-        low, high = self._reward_range = [
+        self._reward_range = [
             min(self._reward_range[0], float(rewards.min())),
             max(self._reward_range[1], float(rewards.max())),
         ]
         self._recent_reward += (0.1 if self._n_updates else 1.0) * (
             float(rewards.mean()) - self._recent_reward
         )
-        if self.update == "normalised":
-            self.policy.noise = self.noise * updates.noise_share(self._recent_reward, low, high)
+        self._set_noise()
+
+    def _set_noise(self) -> None:
+        share = (
+            1.0 if self.update == "paper" else updates.noise_share(self._recent_reward, *self._reward_range)
+        )
+        self.policy.noise = self.noise * share
+
+    def _level_critic(self, segment: Segment) -> None:
+        """Start again from the value of the best reward, if the rewards turn out to lie far from 0.
+
+        That makes an offset harmless. Where episodes terminate, it is part of the task and is left alone.
+        """
+        if not self._n_updates:
+            self._may_be_offset = not self.policy.critic.weights.any()
+        self._may_be_offset &= not segment.terminated
+        if self._may_be_offset and self._steps_learned >= OFFSET_STEPS:
+            self._may_be_offset = False
+            if updates.are_offset(*self._reward_range):
+                self._start_from(self._reward_range[1])
+
+    def _start_from(self, reward: float) -> None:
+        """An actor that knows nothing, and a critic that expects `reward` for ever."""
+        actor, critic = self.policy.actor, self.policy.critic
+        actor.weights, actor.statistics = np.zeros_like(actor.weights), np.zeros_like(actor.statistics)
+        critic.weights = np.full_like(critic.weights, reward / (1 - self.gamma) if self.gamma < 1 else 0.0)
 
     def _learn_from(self, segment: Segment, scaled: np.ndarray) -> None:
         self.policy.actor.grow(scaled)
@@ -263,7 +347,7 @@ class NGnetActorCritic(Algorithm):
         errors = updates.td_errors(segment.rewards, values, self.gamma, segment.terminated)
         shared = critic_basis is actor_basis
         critic_basis, actor_basis = critic_basis.first(steps), actor_basis.first(steps)
-        rate = self.lr_schedule(self._current_progress_remaining) * self._settling()
+        rate = self._actor_rate()
         critic_change, critic_visits = np.zeros(critic.basis.shape), None
         if train_critic:
             traced_errors = updates.traced(errors, self.trace_decay)

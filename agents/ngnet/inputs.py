@@ -22,9 +22,10 @@ NO_ENCODER = Encoder(np.zeros(0, bool), np.zeros((0, 0)), np.zeros((0, 0)))
 
 
 @kernel
-def scale(ranges: np.ndarray, observation: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(observation)):
-        out[i] = 2 * (observation[i] - ranges[i, 0]) / (ranges[i, 1] - ranges[i, 0]) - 1
+def scale(ranges: np.ndarray, used: np.ndarray, observation: np.ndarray, out: np.ndarray) -> None:
+    for place in range(len(used)):
+        i = used[place]
+        out[place] = 2 * (observation[i] - ranges[i, 0]) / (ranges[i, 1] - ranges[i, 0]) - 1
 
 
 @kernel
@@ -64,6 +65,6 @@ def encode(encoder: Encoder, scaled: np.ndarray, work: np.ndarray, code: np.ndar
 
 
 @kernel
-def scale_all(ranges: np.ndarray, observations: np.ndarray, out: np.ndarray) -> None:
+def scale_all(ranges: np.ndarray, used: np.ndarray, observations: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(out)):
-        scale(ranges, observations[i], out[i])
+        scale(ranges, used, observations[i], out[i])

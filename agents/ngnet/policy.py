@@ -11,7 +11,9 @@ from stable_baselines3.common.policies import BasePolicy
 from agents.ngnet.acting import Actor, act_all
 from agents.ngnet.inputs import NO_ENCODER, Encoder, scale_all
 from agents.ngnet.network import NGnet
-from agents.ngnet.ranges import checked_periodic, checked_ranges
+from agents.ngnet.ranges import Inputs, checked_periodic, checked_ranges
+
+_OPTIONAL = ("periodic", "used", "normalisation")  # the first release stored none of these
 
 
 class NGnetPolicy(BasePolicy):
@@ -31,15 +33,34 @@ class NGnetPolicy(BasePolicy):
         super().__init__(observation_space, action_space)
         self.n_inputs, self.n_actions = spaces.flatdim(observation_space), spaces.flatdim(action_space)
         self.periodic = checked_periodic(periodic, self.n_inputs)
+        self.used = np.arange(self.n_inputs)  # the inputs that the networks read
         self.ranges = np.tile([-1.0, 1.0], (self.n_inputs, 1))  # until they are known
+        # The mean and the deviation that a normalising wrapper has taken out. `ranges` are from before that.
+        self.normalisation = np.array([np.zeros(self.n_inputs), np.ones(self.n_inputs)])
         self.noise = float(noise)
-        self.rng = np.random.default_rng()  # `predict`'s own, so that calling it cannot change training
+        # `predict`'s own, so that calling it cannot change training. None is NumPy's global one.
+        self.rng: np.random.Generator | None = None
+        self._units = units
         self._settings = {"periodic": self.periodic.tolist(), "noise": noise, **units}
         self._build(**units)
 
     def _build(self, **units: Any) -> None:
-        self.actor = NGnet(self.periodic, self.n_actions, **units)
-        self.critic = NGnet(self.periodic, 1, **units)
+        self.actor = NGnet(self.periodic[self.used], self.n_actions, **units)
+        self.critic = NGnet(self.periodic[self.used], 1, **units)
+
+    @property
+    def needs_every_input(self) -> bool:
+        """Whether the grid has a count for each."""
+        return np.ndim(self._units.get("grid")) > 0
+
+    def use_inputs(self, inputs: Inputs) -> None:
+        """Read these from now on. Networks that were built for others start afresh."""
+        self.ranges = checked_ranges(inputs.ranges, self.n_inputs)
+        if not (np.array_equal(inputs.periodic, self.periodic) and np.array_equal(inputs.used, self.used)):
+            if not np.isin(inputs.used, np.arange(self.n_inputs)).all():
+                raise ValueError(f"inputs {inputs.used} do not fit an observation of {self.n_inputs} values")
+            self.periodic, self.used = checked_periodic(inputs.periodic, self.n_inputs), inputs.used
+            self._build(**self._units)
 
     def _actor_encoder(self) -> Encoder:
         return NO_ENCODER
@@ -52,9 +73,14 @@ class NGnetPolicy(BasePolicy):
 
     def scale(self, observations: Any) -> np.ndarray:
         """A row for each observation, with its usual range at [-1, 1]."""
-        rows = self._rows(observations)
-        scaled = np.empty(rows.shape)
-        scale_all(self.ranges, rows, scaled)
+        return self.scale_rows(self._rows(observations))
+
+    def scale_rows(self, rows: np.ndarray) -> np.ndarray:
+        """The same, for flat observations whose normalisation is undone already."""
+        if not np.isfinite(rows).all():
+            raise ValueError("an observation is NaN or infinite")
+        scaled = np.empty((len(rows), len(self.used)))
+        scale_all(self.ranges, self.used, rows.reshape(len(rows), self.n_inputs), scaled)
         return scaled
 
     def value(self, observations: Any) -> np.ndarray:
@@ -66,7 +92,7 @@ class NGnetPolicy(BasePolicy):
         encoder, basis = self._actor_encoder(), self.actor.basis
         bounds = np.array([self.action_space.low.ravel(), self.action_space.high.ravel()], np.float64)
         work = np.empty((4, max(self.n_inputs, *basis.shape, *encoder.first.shape, *encoder.second.shape)))
-        return Actor(self.ranges, encoder, basis, self.actor.weights, bounds, work)
+        return Actor(self.ranges, self.used, encoder, basis, self.actor.weights, bounds, work)
 
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
@@ -75,7 +101,9 @@ class NGnetPolicy(BasePolicy):
             raise ValueError("predict takes the observation alone, not the (observation, info) of reset()")
         rows = self._rows(observation)
         shape = (len(rows), self.n_actions)
-        noise = np.zeros(shape) if deterministic else self.noise * self.rng.standard_normal(shape)
+        noise = (
+            np.zeros(shape) if deterministic else self.noise * (self.rng or np.random).standard_normal(shape)
+        )
         actions = np.empty(shape, np.float32)
         act_all(self.compiled_actor(), rows, noise, actions)
         batch = () if np.shape(observation) == self.observation_space.shape else (len(rows),)
@@ -92,14 +120,15 @@ class NGnetPolicy(BasePolicy):
             raise ValueError(f"an observation must have shape {shape}, got shape {array.shape}")
         if not np.isfinite(array).all():
             raise ValueError("an observation is NaN or infinite")
-        return array.reshape(-1, self.n_inputs)
+        mean, deviation = self.normalisation
+        return (array.reshape(-1, self.n_inputs) * deviation + mean).astype(np.float32)
 
     def _parts(self) -> dict[str, Any]:
         """Whatever has `arrays` and `set_arrays`."""
         return {"actor": self.actor, "critic": self.critic}
 
     def state_dict(self, *args: Any, **kwargs: Any) -> dict[str, th.Tensor]:  # type: ignore[override]
-        arrays = {"ranges": self.ranges, "noise": np.array(self.noise)}
+        arrays = {name: np.array(getattr(self, name)) for name in ("ranges", "noise", *_OPTIONAL)}
         for prefix, part in self._parts().items():
             arrays |= {f"{prefix}.{name}": array for name, array in part.arrays().items()}
         return {name: th.tensor(array) for name, array in arrays.items()}
@@ -108,10 +137,11 @@ class NGnetPolicy(BasePolicy):
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
     ) -> None:
         own = self.state_dict()
-        if strict and (odd := sorted(set(own) ^ set(state_dict))):
+        if strict and (odd := sorted((set(own) ^ set(state_dict)) - set(_OPTIONAL))):
             raise ValueError(f"the parameters do not fit this policy: {', '.join(odd)}")
         arrays = {name: state_dict.get(name, own[name]).cpu().double().numpy().copy() for name in own}
-        self.ranges, self.noise = checked_ranges(arrays["ranges"], self.n_inputs), float(arrays["noise"])
+        self.use_inputs(Inputs(arrays["ranges"], arrays["periodic"].astype(bool), arrays["used"].astype(int)))
+        self.normalisation, self.noise = arrays["normalisation"], float(arrays["noise"])
         for prefix, part in self._parts().items():
             part.set_arrays(**{name: arrays[f"{prefix}.{name}"] for name in part.arrays()})
 

@@ -1,17 +1,20 @@
-"""Where the inputs' ranges come from: the user, the env, or a warm-up."""
+"""The inputs' ranges and periods, as the user gives them or the env publishes them."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
-from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
-MARGIN = 1.2  # a learned policy goes further than a random one
+
+class Inputs(NamedTuple):
+    ranges: np.ndarray  # (low, high) for each observed value
+    periodic: np.ndarray  # for each, whether its range wraps around
+    used: np.ndarray  # the places of those that the networks read
 
 
 def published(env: VecEnv | None, name: str) -> Any:
-    """What the env says of its observations, unless a wrapper changes them on their way here."""
+    """What the env says of its observations, unless a wrapper is known to change them."""
     if env is None or not env.has_attr(name) or any(env.env_is_wrapped(gym.ObservationWrapper)):
         return None
     layer = env
@@ -50,11 +53,3 @@ def checked_periodic(periodic: Any, size: int) -> np.ndarray:
     if array.shape != (size,) or array.dtype != bool:
         raise ValueError(f"periodic must be True or False for each of the {size} inputs, got {periodic}")
     return array
-
-
-def estimate_ranges(observations: np.ndarray, space: spaces.Box) -> np.ndarray:
-    low, high = np.quantile(observations.astype(np.float64), [0.002, 0.998], axis=0)
-    middle, half = (low + high) / 2, MARGIN * (high - low) / 2
-    half[half < 1e-9] = 1.0  # it has not moved yet
-    low, high = np.maximum(middle - half, space.low.ravel()), np.minimum(middle + half, space.high.ravel())
-    return np.stack([low, np.where(high > low, high, low + 1)], axis=1)

@@ -14,6 +14,7 @@ FORGETTING = 0.1  # of the advantages' size, in an update
 OVERALL_SHARE = 0.18  # of the advantages' overall size, added to each unit's own
 WEIGHT_LIMIT = 18.0  # further into the sigmoid, noise would no longer change the action
 NOISE_POWER = 0.25
+OFFSET_SPREADS = 2.0  # rewards that keep this many times their spread away from 0 count as offset
 
 
 def td_errors(rewards: np.ndarray, values: np.ndarray, gamma: float, terminated: bool) -> np.ndarray:
@@ -66,6 +67,11 @@ def actor_step_sizes(
     squares, counts = statistics
     usual = np.sqrt(squares / (counts + 1e-9)) + OVERALL_SHARE * np.sqrt(squares.sum() / counts.sum())
     return 1 / ((usual + 1e-150) * ACTOR_PRIOR * (1 + visits / ACTOR_PRIOR) ** VISIT_POWER)
+
+
+def are_offset(lowest: float, highest: float) -> bool:
+    """Whether rewards lie so far from 0 that a critic which starts there spends its time catching up."""
+    return 0 < OFFSET_SPREADS * (highest - lowest) < max(lowest, -highest)
 
 
 def noise_share(recent_reward: float, lowest: float, highest: float) -> float:
