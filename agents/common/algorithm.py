@@ -200,9 +200,9 @@ class Algorithm(BaseAlgorithm):
         """As in SB3, but each keyword and custom object takes effect or is refused by name."""
         stored, settings = check_model_file(path, cls), _setting_names(cls)
         custom = dict(custom_objects or {})
-        if "lr_schedule" in custom:  # SB3 would rebuild it from `learning_rate`
-            custom.setdefault("learning_rate", custom["lr_schedule"])
         given = custom | kwargs
+        if "lr_schedule" in given:  # SB3 would rebuild it from `learning_rate`
+            given.setdefault("learning_rate", given["lr_schedule"])
         if unknown := sorted(given.keys() - settings - stored.keys() - _RL_ZOO_KEYWORDS):
             raise TypeError(f"{cls.__name__} has no setting {', '.join(unknown)}")
         # Fixed settings are held back until there is a stored value to compare them with. A custom

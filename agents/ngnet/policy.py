@@ -51,7 +51,7 @@ class NGnetPolicy(BasePolicy):
     @property
     def needs_every_input(self) -> bool:
         """Whether the grid has a count for each."""
-        return np.ndim(self._units.get("grid")) > 0
+        return np.ndim(self._units.get("grid", "auto")) > 0
 
     def use_inputs(self, inputs: Inputs) -> None:
         """Read these from now on. Networks that were built for others start afresh."""

@@ -38,7 +38,8 @@ def _two_frames() -> gym.Env:
 
 def _other_units() -> gym.Env:
     """In reverse order, in degrees and centimetres, with the step's number after them."""
-    units, space = np.float32([180 / np.pi, 180 / np.pi, 100, 100]), gym.spaces.Box(-np.inf, np.inf, (4,))
+    units = np.array([180 / np.pi, 180 / np.pi, 100, 100], np.float32)
+    space = gym.spaces.Box(-np.inf, np.inf, (4,))
     env = wrappers.TransformObservation(gym.make(CART_POLE), lambda values: units * values[::-1], space)
     return wrappers.TimeAwareObservation(env)
 
@@ -81,7 +82,7 @@ class _AEUntilSolved(_UntilSolved, AEStateWrapper):
     pass
 
 
-_AGENTS = {"ngnet": _UntilSolved, "ae": _AEUntilSolved}
+_AGENTS: dict[str, type[NGnetActorCritic]] = {"ngnet": _UntilSolved, "ae": _AEUntilSolved}
 _SET_UPS: dict[str, dict[str, Any]] = {
     "bare": {},
     "VecNormalize": {"training_wrapper": VecNormalize},
@@ -118,12 +119,16 @@ def _go_on_with_eight_envs(agent: NGnetActorCritic) -> dict[str, np.ndarray]:
     return {"return_after": np.array(evaluate(agent, CART_POLE).mean_return)}
 
 
+def _return_after(record: Record) -> float:
+    return float(record.arrays.get("return_after", -np.inf))
+
+
 def _analyse_seeds(records: Records, _folder: Path) -> list[Claim]:
     claims = []
     for name, runs in records.items():
         last = each(greedy_return, runs)
         claims.append(_claim(f"{name} ends above {COLLAPSED:.0f} in every seed", last > COLLAPSED, 1.0, last))
-        if len(after := each(lambda run: run.arrays.get("return_after", -np.inf), runs)[last >= SOLVED]):
+        if len(after := each(_return_after, runs)[last >= SOLVED]):
             claim = f"{name}, if solved, stays so through 16,000 steps on 8 envs, in 9 seeds of 10"
             claims.append(_claim(claim, after >= SOLVED, 0.9, after))
     return claims
