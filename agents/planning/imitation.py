@@ -123,7 +123,6 @@ class PlanImitation(Algorithm):
         reset_num_timesteps: bool = True,
         progress_bar: bool = False,
     ) -> Self:
-        self._check_settings()  # they may have been assigned to since
         task, env = self._task(), cast(VecEnv, self.env)
         self._last_obs = None  # the teacher counts steps, so episodes must start afresh
         total_timesteps, callback = self._setup_learn(
