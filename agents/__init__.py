@@ -9,6 +9,9 @@ from agents.dqn.top_episodes import TopEpisodesReplayBuffer
 from agents.ngnet.actor_critic import NGnetActorCritic
 from agents.planning.imitation import PlanImitation
 from agents.planning.tracking import TrajectoryController
+from agents.ppo.algorithm import FastPPO
+from agents.ppo.features import SwingUpFeatures
+from agents.ppo.swing_up import SwingUpTraining
 from agents.recipe import Recipe
 from agents.training.catalogue import RECIPES, make_agent
 from agents.training.evaluation import evaluate
@@ -19,9 +22,12 @@ __all__ = [
     "DivergenceError",
     "EncodedObservation",
     "EpisodeCallback",
+    "FastPPO",
     "NGnetActorCritic",
     "PlanImitation",
     "Recipe",
+    "SwingUpFeatures",
+    "SwingUpTraining",
     "TopEpisodesReplayBuffer",
     "TrajectoryController",
     "evaluate",

@@ -1,4 +1,4 @@
-"""Puts a benchmark's table in its place in docs/performance.md."""
+"""Puts a benchmark's table in its place in docs/performance.md, or on another page."""
 
 import re
 from pathlib import Path
@@ -8,11 +8,11 @@ from agents.studies.report import markdown_table
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "performance.md"
 
 
-def publish(name: str, header: list[str], rows: list[list[str]], note: str = "") -> None:
+def publish(name: str, header: list[str], rows: list[list[str]], note: str = "", path: Path = PAGE) -> None:
     text = markdown_table(header, rows) + (f"\n{note}\n" if note else "")
     print(text)
     place = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    page, found = place.subn(lambda _: text, PAGE.read_text("utf-8"))
+    page, found = place.subn(lambda _: text, path.read_text("utf-8"))
     if not found:
-        raise ValueError(f"{PAGE.name} has no place marked <!-- {name} -->")
-    PAGE.write_text(page, "utf-8")
+        raise ValueError(f"{path.name} has no place marked <!-- {name} -->")
+    path.write_text(page, "utf-8")

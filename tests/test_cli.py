@@ -88,7 +88,7 @@ def test_train_evaluate_and_watch_in_an_awkward_path(capsys):
         ("train dqn --set batch_size=0", "batch_size"),
         ("train dqn --set env_kwargs=3", "env_kwargs"),
         ("train dqn --set env_kwargs.observation=trig", "features_extractor_class"),
-        ("train cart-double --set env_id=TriplePendulum-v0", "rigid chain"),
+        ("train cart-double-imitation --set env_id=TriplePendulum-v0", "rigid chain"),
         ("train ngnet --resume", "not a run folder"),
         ("train missing.py:MINE", "missing.py"),
         ("evaluate nowhere", "not a run folder"),

@@ -12,7 +12,7 @@ def test_the_planned_controller_solves_each_chain(env_id):
 
 
 def test_a_network_learns_the_double_pole_and_survives_saving():
-    agent = make_agent("cart-double", 0).learn(1_000_000)
+    agent = make_agent("cart-double-imitation", 0).learn(1_000_000)
     assert evaluate(agent, CART_DOUBLE).solved
     agent.save("model")
     loaded = PlanImitation.load("model", make_vec_env(CART_DOUBLE, 4))

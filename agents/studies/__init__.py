@@ -1,11 +1,11 @@
 """Runs over seeds, their records, and the reports made of them."""
 
-from agents.studies import beyond, paper1, paper2, robustness
+from agents.studies import beyond, paper1, paper2, swing_ups, robustness
 from agents.studies.runner import grid
 from agents.studies.study import Study
 
 STUDIES: dict[str, Study] = {
-    study.name: study for module in (paper1, paper2, beyond, robustness) for study in module.STUDIES
+    study.name: study for module in (paper1, paper2, beyond, robustness, swing_ups) for study in module.STUDIES
 }
 
 __all__ = ["STUDIES", "Study", "grid"]

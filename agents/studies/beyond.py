@@ -130,7 +130,7 @@ STUDIES = [
     ),
     Study(
         "chains",
-        {name: RECIPES[name] for name in ("coupled-triple", "cart-double", "cart-triple")},
+        {name: RECIPES[f"{name}-imitation"] for name in ("coupled-triple", "cart-double", "cart-triple")},
         _TEN,
         "Learned swing-ups of the rigid chains",
     ),

@@ -1,5 +1,6 @@
 """The named recipes. docs/reproduction.md says which constants are the papers' and which are ours."""
 
+import functools
 import math
 from typing import Any
 
@@ -13,6 +14,9 @@ from agents.dqn.policy import AngleHistoryFeatures, ScaledDQNPolicy
 from agents.dqn.top_episodes import TopEpisodesReplayBuffer
 from agents.ngnet.actor_critic import NGnetActorCritic
 from agents.planning.imitation import PlanImitation
+from agents.ppo.algorithm import FastPPO
+from agents.ppo.features import SwingUpFeatures
+from agents.ppo.swing_up import SwingUpTraining
 from agents.recipe import Recipe
 from pendulum_envs.checks import check_choice
 
@@ -66,6 +70,41 @@ def _imitation(env_id: str, plan_seconds: float, rounds: int) -> Recipe:
         description="a network that learns from a planned swing-up",
     )
 
+
+def _swing_up(
+    env_id: str,
+    millions: float,
+    widths: list[int],
+    description: str,
+    action_repeat: int = 2,
+    n_envs: int = 1024,
+    training: dict[str, Any] | None = None,
+    **tuned: Any,
+) -> Recipe:
+    """It trains with each action held for `action_repeat` steps, and is scored on acting at every step."""
+    network = {"net_arch": widths, "share_trunk": True, "features_extractor_class": SwingUpFeatures}
+    settings = {
+        "policy": "MlpPolicy",
+        "learning_rate": LinearSchedule(7e-3, 7e-5, 1.0),
+        **{"n_steps": 16, "batch_size": 1024, "n_epochs": 2},
+        **{"gamma": 0.98, "vf_coef": 2.0, "ent_coef": 0.005},
+        "policy_kwargs": network,
+        **tuned,
+    }
+    return Recipe(
+        env_id,
+        FastPPO,
+        settings,
+        round(millions * 1e6),
+        n_envs,
+        training_env_kwargs={"action_repeat": action_repeat},
+        training_wrapper=functools.partial(SwingUpTraining, **training or {}),
+        evaluate_every=round(millions * 2000),  # about seven times
+        description=f"FastPPO: {description}",
+    )
+
+
+_LONG_RUN: dict[str, Any] = {"n_steps": 32, "batch_size": 2048, "n_epochs": 1, "ent_coef": 0.004}
 
 RECIPES: dict[str, Recipe] = {
     "ngnet": Recipe(
@@ -169,9 +208,28 @@ RECIPES: dict[str, Recipe] = {
         n_envs=100,
         description="paper 2, as published",
     ),
-    "coupled-triple": _imitation("CoupledTriplePendulum-v0", plan_seconds=4.0, rounds=20),
-    "cart-double": _imitation("CartDoublePoleSwingUp-v0", plan_seconds=3.0, rounds=20),
-    "cart-triple": _imitation("CartTriplePoleSwingUp-v0", plan_seconds=3.0, rounds=60),
+    "cart-pole": _swing_up(CART_POLE, 1.5, [64, 64], "the cart-pole, from any state", action_repeat=4),
+    "furuta": _swing_up("FurutaSwingUp-v0", 1.5, [64, 64], "the Furuta pendulum, from any state"),
+    "coupled-triple": _swing_up(
+        "CoupledTriplePendulum-v0", 2.5, [64] * 3, "three driven links, from any state", action_repeat=4
+    ),
+    "cart-double": _swing_up("CartDoublePoleSwingUp-v0", 4, [64] * 3, "two links on a cart, from any state"),
+    "cart-triple": _swing_up(
+        "CartTriplePoleSwingUp-v0", 7, [128] * 3, "three links on a cart, from any state", batch_size=2048
+    ),
+    "cart-quadruple": _swing_up(
+        "CartQuadruplePoleSwingUp-v0", 25, [128] * 3, "four links on a cart, from any state", **_LONG_RUN
+    ),
+    "cart-triple-transitions": _swing_up(
+        "CartTriplePoleTransitions-v0",
+        80,
+        [128] * 3,
+        "three links, between any two of their equilibria",
+        **_LONG_RUN,
+    ),
+    "coupled-triple-imitation": _imitation("CoupledTriplePendulum-v0", plan_seconds=4.0, rounds=20),
+    "cart-double-imitation": _imitation("CartDoublePoleSwingUp-v0", plan_seconds=3.0, rounds=20),
+    "cart-triple-imitation": _imitation("CartTriplePoleSwingUp-v0", plan_seconds=3.0, rounds=60),
 }
 
 

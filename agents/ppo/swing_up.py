@@ -1,0 +1,124 @@
+"""The starts and the reward that the swing-up recipes train on. Scores never use them."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
+
+from agents.common.sb3_batch import ArrayStep, NativeVecEnv
+from agents.ppo.curriculum import DRILL, KINDS, LENGTHS, Curriculum
+from agents.ppo.features import Layout
+from pendulum_envs.checks import check_choice, check_count, check_number, check_positive
+
+ROUND = 8  # episodes end only every so many steps, since restarting many envs costs little more than one
+SHARES = {"drill": 0.4, "rewound": 0.3, "resting": 0.1, "anywhere": 0.2}
+BONUS_WIDTH = 0.1  # in the sum of the links' 1 - cosine
+
+
+class SwingUpTraining(VecEnvWrapper):
+    """Short episodes from the starts of `curriculum.py`, and a reward for being at the goal and still.
+
+    It reads only observations and their published ranges. The returns in the infos stay the env's own.
+    """
+
+    venv: NativeVecEnv
+
+    def __init__(
+        self,
+        venv: VecEnv,
+        shares: Mapping[str, float] = SHARES,
+        episode_steps: int = 160,
+        bonus: float = 0.5,
+        spin_cost: float = 0.24,
+        base_cost: float = 0.3,
+        failure_cost: float = 10.0,
+    ) -> None:
+        if type(venv) is not NativeVecEnv:
+            raise TypeError(
+                f"SwingUpTraining goes directly around agents.make_vec_env, not {type(venv).__name__}"
+            )
+        for kind, share in shares.items():
+            check_choice("each kind in shares", kind, KINDS)
+            check_number(f"shares[{kind!r}]", share, low=0)
+        check_positive("the sum of shares", sum(shares.values()))
+        check_count("episode_steps", episode_steps, low=round(ROUND / LENGTHS[DRILL]))
+        costs = {"spin_cost": spin_cost, "base_cost": base_cost, "failure_cost": failure_cost}
+        for name, value in {"bonus": bonus, **costs}.items():
+            check_number(name, value, low=0)
+        super().__init__(venv)
+        self.layout, self.shares, self.episode_steps = (
+            Layout.of(venv.observation_space),
+            shares,
+            episode_steps,
+        )
+        self.bonus, self.spin_cost, self.base_cost, self.failure_cost = (
+            bonus,
+            spin_cost,
+            base_cost,
+            failure_cost,
+        )
+        self._rng = np.random.default_rng()
+
+    def seed(self, seed: int | None = None) -> Sequence[int | None]:
+        self._rng = np.random.default_rng(None if seed is None else [seed, 1])  # not the agent's own stream
+        return self.venv.seed(seed)
+
+    def set_options(self, options: list[dict] | dict | None = None) -> None:
+        if options and any(options):
+            raise ValueError("SwingUpTraining draws the starts itself, so it takes no reset options")
+
+    def reset(self) -> np.ndarray:
+        self.venv.reset()
+        self._usual = np.asarray(self.venv.batch.observation_ranges, np.float32)[:, 1]
+        self.curriculum = Curriculum(self.layout, self._usual, self.shares, self.num_envs, self._rng)
+        self._clock, self._deadlines = 0, np.zeros(self.num_envs, int)
+        observations = self._restart(np.arange(self.num_envs))
+        self._deadlines = ROUND * (1 + self._rng.integers(self._deadlines // ROUND))  # staggered
+        return observations
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        step = self.step_arrays(self._actions)
+        return step.observations, step.rewards.astype(np.float32), step.dones, self.venv.infos(step)
+
+    def step_arrays(self, actions: np.ndarray) -> ArrayStep:
+        step = self.venv.step_arrays(actions)
+        self._clock += 1
+        observations, failed = step.observations, np.zeros(self.num_envs, bool)
+        observations[step.ended], failed[step.ended] = step.final_observations, step.terminated
+        if self.layout.has_base:  # the cart-pole would go on beyond its track
+            failed |= np.abs(observations[:, 0]) > self._usual[0]
+        if self._clock % (ROUND // 2) == 1:
+            young = step.steps <= LENGTHS[DRILL] * self.episode_steps
+            self.curriculum.note_falls(young.nonzero()[0], observations)
+        rewards, dones = self.rewards(observations), step.dones | failed | (self._deadlines <= self._clock)
+        if not dones.any():
+            return step._replace(rewards=rewards)
+        ended, returns = dones.nonzero()[0], np.array(self.venv.batch.episode_return)
+        returns[step.ended], rewards[failed], finals = step.returns, -self.failure_cost, observations[ended]
+        self.curriculum.note_ends(ended, finals)
+        observations[ended] = self._restart(ended)
+        endings = ended, failed[ended], finals, returns[ended], step.steps[ended]
+        return ArrayStep(observations, rewards, dones, step.heights, step.steps, *endings)
+
+    def rewards(self, observations: np.ndarray) -> np.ndarray:
+        layout, rows = self.layout, np.ascontiguousarray(observations.T)
+        alignments = layout.alignments(rows)
+        heights = 0.5 + 0.5 * alignments
+        # The product pays only for all links together; the mean gives a slope where the product is flat.
+        reward = 0.8 * heights.prod(axis=0) + 0.2 * heights.mean(axis=0)
+        reward += self.bonus * np.exp((alignments - 1).sum(axis=0) / BONUS_WIDTH)
+        cost = self.spin_cost * np.abs(rows[layout.spins] / self._usual[layout.spins, None]).sum(axis=0)
+        if layout.has_base:
+            cost += self.base_cost * np.square(rows[0] / self._usual[0])
+        return reward * np.exp(-cost)
+
+    def _restart(self, envs: np.ndarray) -> np.ndarray:
+        (starts, lengths), goals = self.curriculum.start(envs), self.layout.goals
+        self._deadlines[envs] = (self._clock + np.rint(lengths * self.episode_steps)) // ROUND * ROUND
+        return self.venv.restart(
+            envs, starts[:, : goals.start], starts[:, goals] if self.layout.has_goals else None
+        )
