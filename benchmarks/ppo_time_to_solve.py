@@ -27,7 +27,7 @@ from agents.studies.measures import FRESH_SEED, median_interval
 
 RECIPE, TUNED = RECIPES["cart-double"], Path(__file__).with_name("ppo_tuned.json")
 NAMES, SEEDS = ("FastPPO", "SB3's PPO"), range(FRESH_SEED, FRESH_SEED + 5)
-BUDGET, TUNING_BUDGET, TRIALS = 90.0, 40.0, 10
+BUDGET, TUNING_BUDGET, TRIALS = 60.0, 30.0, 10
 # The search starts from the first of each. The rate falls over `falling_steps`, to a tenth.
 SPACE: dict[str, list[Any]] = {
     "n_envs": [512, 256, 1024],

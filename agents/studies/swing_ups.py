@@ -73,7 +73,7 @@ def _analyse(records: Records, _folder: Path) -> list[Claim]:
 
 
 _RANDOMISED = RECIPES["cart-double"].replace(
-    env_kwargs={"randomize": _WITHIN_A_FIFTH | {"action_delay": (0, 1)}}, total_timesteps=8_000_000
+    env_kwargs={"randomize": _WITHIN_A_FIFTH | {"action_delay": (0, 1)}}, total_timesteps=6_000_000
 )
 
 STUDIES = [

@@ -104,7 +104,13 @@ def _swing_up(
     )
 
 
-_LONG_RUN: dict[str, Any] = {"n_steps": 32, "batch_size": 2048, "n_epochs": 1, "ent_coef": 0.004}
+_LONG_RUN: dict[str, Any] = {
+    "n_steps": 32,
+    "batch_size": 2048,
+    "n_epochs": 1,
+    "ent_coef": 0.004,
+    "learning_rate": LinearSchedule(6e-3, 6e-5, 1.0),
+}
 
 RECIPES: dict[str, Recipe] = {
     "ngnet": Recipe(
@@ -223,10 +229,15 @@ RECIPES: dict[str, Recipe] = {
     "cart-triple-transitions": _swing_up(
         "CartTriplePoleTransitions-v0",
         80,
-        [128] * 3,
+        [192] * 3,
         "three links, between any two of their equilibria",
-        **_LONG_RUN,
-    ),
+        n_envs=2048,
+        training={
+            "failure_cost": 5.0,
+            "shares": {"drill": 0.3, "rewound": 0.45, "resting": 0.2, "anywhere": 0.05},
+        },
+        **_LONG_RUN | {"batch_size": 4096, "ent_coef": 0.001},
+    ).replace(**{"policy_kwargs.log_std_init": -0.8}),
     "coupled-triple-imitation": _imitation("CoupledTriplePendulum-v0", plan_seconds=4.0, rounds=20),
     "cart-double-imitation": _imitation("CartDoublePoleSwingUp-v0", plan_seconds=3.0, rounds=20),
     "cart-triple-imitation": _imitation("CartTriplePoleSwingUp-v0", plan_seconds=3.0, rounds=60),
