@@ -1,5 +1,7 @@
 """What the swing-up recipes add to FastPPO: features, starts and reward."""
 
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -10,6 +12,8 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from agents import FastPPO, SwingUpFeatures, SwingUpTraining, evaluate, make_agent, make_vec_env
 from agents.ppo.curriculum import DRILL, REWOUND
+from agents.studies import STUDIES, swing_ups
+from agents.studies.records import Job
 
 TRANSITIONS, FURUTA = "CartTriplePoleTransitions-v0", "FurutaSwingUp-v0"
 
@@ -122,3 +126,14 @@ def test_a_recipe_learns_a_users_own_plant_from_anywhere():
     agent = make_agent("cart-double", 0, env_kwargs=plant).learn(3_000_000)
     assert evaluate(agent, CART_DOUBLE, **plant).solved
     assert evaluate(agent, CART_DOUBLE, starts="anywhere", **plant).solved_share > 0.9
+
+
+@pytest.mark.parametrize("name", ["swing-ups", "hard-swing-ups"])
+def test_a_study_far_too_short_does_not_claim_success(name, monkeypatch):
+    monkeypatch.setattr(swing_ups, "RECOVERY_STARTS", 20)
+    study = STUDIES[name]
+    label, recipe = list(study.variants.items())[-1]
+    record = Job(recipe.replace(total_timesteps=1, n_envs=64), 0, study.probe)()
+    (claim,) = study.analyse({label: [record]}, Path())
+    assert claim.verdict == "not met" and record.arrays["recovered"].tolist() == [False] * 20
+    assert len(record.episodes) > 0
