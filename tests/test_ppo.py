@@ -202,6 +202,17 @@ def test_a_setting_is_refused_by_name(setting):
         build(**setting)
 
 
+def test_a_setting_that_comes_later_takes_effect_or_is_refused():
+    settings = {"gamma": 0.5, "gae_lambda": 0.5, "clip_range": 0.01, "batch_size": 50, "optimizer": "adam"}
+    build().save("model")
+    later = FastPPO.load("model", batch(), **settings).learn(300)
+    build(**settings).save("model")
+    assert same_weights(later, FastPPO.load("model", batch()).learn(300))
+    for name, value in (("n_steps", 5), ("gamma", 2), ("precision", "float32")):
+        with pytest.raises(ValueError, match=name):
+            setattr(later, name, value)
+
+
 def test_an_extractor_with_weights_is_refused():
     env = Bandit(spaces.Box(0, 255, (1, 40, 40), np.uint8), spaces.Discrete(2), None, None)
     with pytest.raises(ValueError, match="features_extractor_class"):

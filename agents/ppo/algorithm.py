@@ -12,7 +12,7 @@ from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
-from stable_baselines3.common.utils import LinearSchedule, explained_variance
+from stable_baselines3.common.utils import FloatSchedule, LinearSchedule, explained_variance
 from stable_baselines3.common.vec_env import VecEnv
 
 from agents.common.algorithm import Algorithm, DivergenceError
@@ -46,6 +46,17 @@ class FastPPO(Algorithm, PPO):
     algorithm_name = "FastPPO"
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"MlpPolicy": FastPolicy}
     policy: FastPolicy  # type: ignore[assignment]
+    fixed_settings = (
+        *Algorithm.fixed_settings,
+        *(
+            "n_steps",
+            "precision",
+            "use_sde",
+            "sde_sample_freq",
+            "rollout_buffer_class",
+            "rollout_buffer_kwargs",
+        ),
+    )
     dump_logs = PPO.dump_logs  # by rollout, where our other algorithms go by episode
 
     def __init__(
@@ -154,6 +165,11 @@ class FastPPO(Algorithm, PPO):
             if isinstance(value := getattr(self, name), int | float | str):
                 check_positive(name, value)
 
+    def _apply_setting(self, name: str) -> None:
+        super()._apply_setting(name)
+        if name in ("gamma", "gae_lambda"):
+            setattr(self.rollout_buffer, name, getattr(self, name))
+
     def _uses_bfloat16(self) -> bool:
         if self.precision == "bfloat16" and not HAS_BFLOAT16:
             raise ValueError('precision="bfloat16" needs a CPU with AVX512-BF16; "auto" takes what there is')
@@ -183,7 +199,7 @@ class FastPPO(Algorithm, PPO):
 
     def _loss(self) -> Loss:
         def now(schedule: Any) -> float:
-            return math.inf if schedule is None else float(schedule(self._current_progress_remaining))
+            return math.inf if schedule is None else FloatSchedule(schedule)(self._current_progress_remaining)
 
         return Loss(
             self.policy.choices,

@@ -5,7 +5,9 @@ from agents.studies.runner import grid
 from agents.studies.study import Study
 
 STUDIES: dict[str, Study] = {
-    study.name: study for module in (paper1, paper2, beyond, robustness, swing_ups) for study in module.STUDIES
+    study.name: study
+    for module in (paper1, paper2, beyond, robustness, swing_ups)
+    for study in module.STUDIES
 }
 
 __all__ = ["STUDIES", "Study", "grid"]
