@@ -356,7 +356,7 @@ def contents(folder):
 
 
 def test_a_run_that_fails_after_it_has_started_costs_nothing():
-    too_long = ["train", "cart-double", "--set", "plan_seconds=300", "--out", "run"]
+    too_long = ["train", "cart-double-imitation", "--set", "plan_seconds=300", "--out", "run"]
     assert "seconds" in command(*too_long)
     assert command("train", "ngnet", "--steps", 2000, "--out", "run") == 0  # with no --overwrite
     before = contents("run")

@@ -1,6 +1,6 @@
 """Runs over seeds, their records, and the reports made of them."""
 
-from agents.studies import beyond, paper1, paper2, swing_ups, robustness
+from agents.studies import beyond, paper1, paper2, robustness, swing_ups
 from agents.studies.runner import grid
 from agents.studies.study import Study
 
