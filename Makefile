@@ -2,7 +2,7 @@
 PYTHON ?= python3
 SETUP = Makefile pyproject.toml constraints.txt
 
-.PHONY: demo test test-install test-versions test-ecosystem bench bench-learning
+.PHONY: demo test test-install test-versions test-ecosystem bench bench-learning bench-ppo bench-ppo-learning
 
 # $(call install,FOLDER,ARGUMENTS FOR PIP)
 define install
@@ -67,3 +67,14 @@ bench: .venv-bench/ready
 
 bench-learning: .venv/for-test
 	OMP_NUM_THREADS=1 .venv/bin/python benchmarks/time_to_solve.py
+
+# rejax needs an older gymnax than `bench` has.
+.venv-rejax/ready: $(SETUP)
+	$(call install,.venv-rejax,$(TORCH) -e . rejax==0.1.3 gymnax==0.0.9)
+	touch $@
+
+bench-ppo: .venv-rejax/ready
+	.venv-rejax/bin/python benchmarks/ppo_speed.py
+
+bench-ppo-learning: .venv/for-test
+	OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 .venv/bin/python benchmarks/ppo_time_to_solve.py

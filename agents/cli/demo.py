@@ -1,7 +1,8 @@
-"""Both papers' tasks, trained from scratch until they are solved."""
+"""Both papers' tasks and the double pole on a cart, trained from scratch."""
 
 import itertools
 from pathlib import Path
+from typing import Any
 
 from agents.cli.training import train_run
 from agents.cli.viewing import record
@@ -13,29 +14,41 @@ PAPERS = {
     "ngnet": "about -150 with exploration, at the end of 2,000 training episodes",
     "dqn": "shows a model that holds, from episode 25,590; it gives neither a return nor the first hold",
 }
+KNOCK_SECONDS, KNOCK_SPIN = 4.0, 12.0  # rad/s: far more than any policy could balance through
+
+
+def knock_over(env: Any) -> None:
+    if env.elapsed == round(KNOCK_SECONDS / env.dt):
+        env.push(KNOCK_SPIN)
 
 
 def run_demo(parent: Path, seed: int) -> bool:
-    """Returns whether both were solved. Each demo gets a new folder under `parent`."""
+    """Returns whether all were solved. Each demo gets a new folder under `parent`."""
     names = itertools.chain(["demo"], (f"demo-{number}" for number in itertools.count(2)))
     folder = next(parent / name for name in names if not (parent / name).exists())
     solved = True
-    for name, paper in PAPERS.items():
+    for name in (*PAPERS, "cart-double"):
+        paper = PAPERS.get(name)
         with locked(folder / name):
             run = Run.create(folder / name, name, RECIPES[name], seed)
             print(f"Training {name} on {run.recipe.env_id}")
-            log = RunLog(run, until_solved=True)
+            log = RunLog(run, until_solved=bool(paper))  # getting up again takes the whole budget
             agent, interrupted = train_run(run, log)
         if interrupted:
             raise KeyboardInterrupt
-        record(agent, run.recipe, run.folder / "swing_up.gif")
+        record(agent, run.recipe, run.folder / "swing_up.gif", meddle=None if paper else knock_over)
         last = log.evaluations.iloc[-1]
         solved &= bool(last["solved"])
-        effort = f"{last['episode']} episodes and {last['seconds']:.1f} s"
+        effort = f"{last['episode']:,} episodes and {last['seconds']:.1f} s"
         verdict = "solved" if last["solved"] else "NOT solved"
-        recent = log.episodes["return"].tail(MEAN_WINDOW)
         print(f"  ours:  {last['return']:.1f} without exploration, after {effort}: {verdict}")
-        print(f"         {recent.mean():.1f} with exploration, over the last {len(recent)} training episodes")
-        print(f"  paper: {paper}")
+        if paper:
+            recent = log.episodes["return"].tail(MEAN_WINDOW)
+            print(
+                f"         {recent.mean():.1f} with exploration, over the last {len(recent)} training episodes"
+            )
+            print(f"  paper: {paper}")
+        else:
+            print(f"  in the GIF it is knocked over after {KNOCK_SECONDS:.0f} s")
         print(f"  see {run.folder / 'swing_up.gif'} and {run.folder / CURVE}\n")
     return solved

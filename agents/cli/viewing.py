@@ -34,19 +34,29 @@ def _controller(agent: Any) -> Callable[[np.ndarray], Any]:
     return lambda observation: act(np.asarray(observation)[None])[0]
 
 
-def record(agent: Any, recipe: Recipe, path: Path, episodes: int = 1, seed: int = FIRST_SEED) -> None:
-    """Write episodes, in real time, to a GIF or an MP4."""
+def record(
+    agent: Any,
+    recipe: Recipe,
+    path: Path,
+    episodes: int = 1,
+    seed: int = FIRST_SEED,
+    meddle: Callable[[Any], None] | None = None,
+) -> None:
+    """Write episodes, in real time, to a GIF or an MP4. `meddle` gets the bare env after each step."""
     suffix = path.suffix.lower()
     check_choice("the video's ending", suffix, MOST_FPS)
     frames = []
     with gym.make(namespaced(recipe.env_id), render_mode="rgb_array", **recipe.env_kwargs) as env:
-        dt = getattr(env.unwrapped, "dt", None) or 1 / env.metadata["render_fps"]  # which is rounded
+        core = env.unwrapped
+        dt = getattr(core, "dt", 0) * getattr(core, "action_repeat", 1) or 1 / env.metadata["render_fps"]
         stride = max(1, round(1 / (dt * MOST_FPS[suffix])))
         for episode in range(episodes):
             for step, _ in enumerate(_steps(env, _controller(agent), seed + episode)):
                 frame = env.render()  # at every step, for a smooth trail
                 if step % stride == 0:
                     frames.append(frame)
+                if meddle:
+                    meddle(core)
     save_video(path, frames, stride * dt)
 
 

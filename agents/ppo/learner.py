@@ -1,11 +1,8 @@
 """Runs the kernels for one policy, on as many threads as torch is set to use."""
 
 import contextlib
-import functools
 import math
-import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch as th
@@ -16,16 +13,11 @@ from agents.ppo.network import TILE, make_network, make_tile, refresh, torch_vie
 from agents.ppo.objective import Loss, Samples
 from agents.ppo.policy import FastPolicy
 from agents.ppo.products import aligned_zeros
+from pendulum_envs.compiled import run_in_parts
 
 # A minibatch is summed in parts that depend on its size alone, so any number of threads gives the same bits.
 PART_SIZE, MOST_PARTS = 1024, 8
 WORK_PER_THREAD = 10_000_000  # multiplications; fewer are done before a thread has woken
-
-
-@functools.cache
-def _pool(_process: int) -> ThreadPoolExecutor:
-    """One pool for each process: a forked child inherits the parent's pool, but not its threads."""
-    return ThreadPoolExecutor(MOST_PARTS - 1, thread_name_prefix="FastPPO")
 
 
 @contextlib.contextmanager
@@ -128,7 +120,4 @@ class Learner:
 
     def _share(self, work: Callable[[int, int], None], pieces: int, multiplications: int) -> None:
         threads = max(1, min(self.threads, pieces, multiplications // WORK_PER_THREAD))
-        others = [_pool(os.getpid()).submit(work, thread, threads) for thread in range(1, threads)]
-        work(0, threads)
-        for other in others:
-            other.result()
+        run_in_parts(lambda thread, _: work(thread, threads), threads, threads)

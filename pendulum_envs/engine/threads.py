@@ -5,9 +5,11 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from typing import TypeVar
 
 from numba import config
 
+Result = TypeVar("Result")
 CORES: int = config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 _WORK_PER_THREAD = 40_000  # state values times substeps; less is done before a thread has woken
 
@@ -19,10 +21,10 @@ def threads_for(work: float, blocks: int) -> int:
 @functools.cache
 def _pool(_process: int) -> ThreadPoolExecutor:
     """One pool for each process: a forked child inherits the parent's pool, but not its threads."""
-    return ThreadPoolExecutor(CORES, thread_name_prefix="pendulum_envs")
+    return ThreadPoolExecutor(max(CORES, os.cpu_count() or 1), thread_name_prefix="pendulum_envs")
 
 
-def run_in_parts(work: Callable[[int, int], int], total: int, parts: int) -> list[int]:
+def run_in_parts(work: Callable[[int, int], Result], total: int, parts: int) -> list[Result]:
     """Call `work(first, last)` on `parts` even shares of `range(total)`, all at once."""
     own, *others = pairwise(total * part // parts for part in range(parts + 1))
     futures = [_pool(os.getpid()).submit(work, *share) for share in others]
