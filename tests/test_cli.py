@@ -27,6 +27,7 @@ from Xlib.ext import xtest
 from Xlib.protocol.event import ClientMessage
 
 from agents import RECIPES, Recipe, cli, make_agent
+from agents.cli.demo import knock_over
 from agents.cli.parsing import parse_grid, parse_settings
 from agents.cli.training import train_run
 from agents.cli.viewing import record
@@ -213,18 +214,26 @@ def test_a_wrong_model_in_a_run_says_what_is_wrong():
     assert "another env" in command("evaluate", "run")
 
 
-def test_the_demo_solves_both_tasks_and_leaves_an_earlier_one_alone(capsys):
+def test_the_demo_solves_its_tasks_and_leaves_an_earlier_one_alone(capsys):
     Path("runs/demo").mkdir(parents=True)
     assert command("demo") == 0
     printed = capsys.readouterr().out
-    assert printed.count(": solved") == 2
+    assert printed.count(": solved") == 3
     explored = pd.read_csv("runs/demo-2/ngnet/episodes.csv")["return"].tail(100).mean()
     assert f"{explored:.1f} with exploration" in printed  # the figure to set beside the paper's
-    for name in ("ngnet", "dqn"):
+    for name in ("ngnet", "dqn", "cart-double"):
         assert {"swing_up.gif", "learning_curve.png"} <= {
             path.name for path in Path("runs/demo-2", name).iterdir()
         }
     assert not any(Path("runs/demo").iterdir())
+
+    def watch_and_knock(env):
+        heights.append(env.task.height(env.state))
+        knock_over(env)
+
+    run, heights = Run("runs/demo-2/cart-double"), []
+    record(run.load_agent(), run.recipe, Path("again.mp4"), meddle=watch_and_knock)
+    assert heights[199] > 1.4 and min(heights[200:]) < 0.5 and heights[-1] > 1.4
 
 
 @pytest.fixture

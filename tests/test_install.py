@@ -33,4 +33,4 @@ def test_the_demo_runs_from_a_read_only_install_with_no_home(source, tmp_path):
     )
     assert Path(where.strip()).is_relative_to(site)
     printed = subprocess.check_output([site / "bin" / "pendulum-rl", "demo"], env=env, text=True)
-    assert printed.count(": solved") == 2 and set(site.rglob("*")) == before
+    assert printed.count(": solved") == 3 and set(site.rglob("*")) == before

@@ -158,7 +158,7 @@ def demo(
     out: Annotated[Path, typer.Option(help="A new folder is made in here.")] = Path("runs"),
     seed: Annotated[int, typer.Option(min=0)] = 0,
 ) -> None:
-    """Solve both papers' tasks and the cart double from scratch, and write a GIF and a learning curve of each."""
+    """Solve both papers' tasks and the cart double from scratch, and write a GIF and a curve of each."""
     if not run_demo(out, seed):
         raise typer.Exit(1)
 

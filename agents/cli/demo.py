@@ -44,9 +44,7 @@ def run_demo(parent: Path, seed: int) -> bool:
         print(f"  ours:  {last['return']:.1f} without exploration, after {effort}: {verdict}")
         if paper:
             recent = log.episodes["return"].tail(MEAN_WINDOW)
-            print(
-                f"         {recent.mean():.1f} with exploration, over the last {len(recent)} training episodes"
-            )
+            print(f"         {recent.mean():.1f} with exploration, over the last {len(recent)} episodes")
             print(f"  paper: {paper}")
         else:
             print(f"  in the GIF it is knocked over after {KNOCK_SECONDS:.0f} s")
