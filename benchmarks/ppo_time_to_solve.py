@@ -91,6 +91,7 @@ def race(name: str, choices: dict[str, Any], seed: int, budget: float) -> Stopwa
             "activation_fn": th.nn.ReLU,
             "log_std_init": -0.5,
             "features_extractor_class": SwingUpFeatures,
+            "features_extractor_kwargs": {"mirror": True},
             "optimizer_kwargs": {"fused": True},
         }
         shared = {

@@ -8,11 +8,19 @@ from gymnasium import spaces
 from helpers import CART_DOUBLE, CART_POLE, assert_same, same_weights
 from stable_baselines3.common import env_util
 from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback, StopTrainingOnMaxEpisodes
-from stable_baselines3.common.torch_layers import NatureCNN
+from stable_baselines3.common.torch_layers import FlattenExtractor, NatureCNN
 from stable_baselines3.common.vec_env import VecEnvWrapper, VecNormalize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from agents import DivergenceError, EpisodeCallback, FastPPO, SwingUpTraining, evaluate, make_vec_env
+from agents import (
+    DivergenceError,
+    EpisodeCallback,
+    FastPPO,
+    SwingUpFeatures,
+    SwingUpTraining,
+    evaluate,
+    make_vec_env,
+)
 from agents.common.sb3_batch import NativeVecEnv
 from agents.ppo.policy import FastPolicy
 
@@ -204,11 +212,12 @@ def test_a_setting_is_refused_by_name(setting):
 
 def test_a_setting_that_comes_later_takes_effect_or_is_refused():
     settings = {"gamma": 0.5, "gae_lambda": 0.5, "clip_range": 0.01, "batch_size": 50, "optimizer": "adam"}
+    settings |= {"n_steps": 5, "precision": "float32"}
     build().save("model")
     later = FastPPO.load("model", batch(), **settings).learn(300)
     build(**settings).save("model")
     assert same_weights(later, FastPPO.load("model", batch()).learn(300))
-    for name, value in (("n_steps", 5), ("gamma", 2), ("precision", "float32")):
+    for name, value in (("n_steps", 0), ("gamma", 2), ("use_sde", True)):
         with pytest.raises(ValueError, match=name):
             setattr(later, name, value)
 
@@ -233,3 +242,51 @@ def test_divergence_raises_and_leaves_finite_weights(wrap, settings):
     with pytest.raises(DivergenceError):
         agent.learn(500)
     assert np.isfinite(agent.policy.parameters_to_vector()).all()
+
+
+def test_open_sizes_follow_the_envs_and_the_default_rate_starts_afresh_in_each_call():
+    FastPPO("MlpPolicy", batch(1), batch_size=300).save("model")
+    agent, rates = FastPPO.load("model", batch(64)), []
+    assert (agent.n_steps, agent.batch_size) == (32, 300)
+    for _ in range(2):
+        rates.append(agent.learn(2000, reset_num_timesteps=False).logger.name_to_value["train/learning_rate"])
+    assert rates == pytest.approx([3e-3] * 2)
+
+
+class Miscounted(FlattenExtractor):
+    def forward(self, observations):
+        return observations.repeat(1, 50)
+
+
+class Overriding(FastPolicy):
+    def forward(self, *args, **kwargs):
+        return super().forward(*args, **kwargs)
+
+
+class Erasing(BaseCallback):
+    def _on_step(self):
+        return self.locals["values"].cpu().shape == self.locals["obs_tensor"].shape[:1]
+
+    def _on_rollout_end(self):
+        self.model.rollout_buffer.actions[:] = 0
+
+
+@pytest.mark.parametrize(
+    ("start", "words"),
+    [
+        (lambda: build(policy_kwargs={"features_extractor_class": Miscounted}).learn(1), "features_dim"),
+        (lambda: FastPPO(Overriding, batch()), "override of forward"),
+        (lambda: (a := build()).policy.towers[0].requires_grad_(False) and a.learn(1), "requires_grad"),
+        (lambda: (a := build()).policy.towers[0].append(th.nn.Tanh()) and a.learn(1), "Tanh"),
+        (lambda: build().learn(1, Erasing()), "read-only"),
+        (
+            lambda: build(
+                VecNormalize(batch()), policy_kwargs={"features_extractor_class": SwingUpFeatures}
+            ).learn(1),
+            "norm_obs",
+        ),
+    ],
+)
+def test_what_the_kernels_would_pass_over_is_refused(start, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        start()

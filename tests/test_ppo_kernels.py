@@ -18,7 +18,7 @@ from agents.ppo.network import torch_views
 from agents.ppo.objective import STATISTICS
 from agents.ppo.products import HAS_BFLOAT16
 
-MIRRORED = {"features_extractor_class": SwingUpFeatures}
+MIRRORED = {"features_extractor_class": SwingUpFeatures, "features_extractor_kwargs": {"mirror": True}}
 CASES = {
     "separate": (CART_DOUBLE, {}, {"net_arch": {"pi": [80, 7], "vf": [33]}}),
     "shared and mirrored": (COUPLED, {}, {"net_arch": [64, 128, 20], "share_trunk": True, **MIRRORED}),

@@ -30,7 +30,10 @@ def started(env_id, n_envs=64, **settings):
 
 @pytest.mark.parametrize("env_id", [CART_POLE, FURUTA, COUPLED, TRANSITIONS])
 def test_a_mirrored_policy_moves_a_mirrored_plant_the_mirrored_way(env_id):
-    env, options = make_vec_env(env_id, 2, starts="anywhere"), {"features_extractor_class": SwingUpFeatures}
+    env, options = (
+        make_vec_env(env_id, 2, starts="anywhere"),
+        {"features_extractor_class": SwingUpFeatures, "features_extractor_kwargs": {"mirror": True}},
+    )
     agent = FastPPO("MlpPolicy", env, policy_kwargs=options, n_steps=64, seed=0).learn(500)
     first, size = env.reset()[0], env.batch.state.shape[1]
     goals = np.array([first[size:]] * 2) if env_id == TRANSITIONS else None
@@ -114,7 +117,7 @@ def test_a_rewound_start_coasts_back_to_the_goal():
 
 
 def test_sb3s_ppo_trains_on_the_same_wrapper_and_features():
-    options = {"features_extractor_class": SwingUpFeatures, "features_extractor_kwargs": {"mirror": False}}
+    options = {"features_extractor_class": SwingUpFeatures}
     agent = PPO("MlpPolicy", started(CART_DOUBLE, 8), n_steps=64, n_epochs=1, policy_kwargs=options).learn(
         512
     )
@@ -137,3 +140,12 @@ def test_a_study_far_too_short_does_not_claim_success(name, monkeypatch):
     (claim,) = study.analyse({label: [record]}, Path())
     assert claim.verdict == "not met" and record.arrays["recovered"].tolist() == [False] * 20
     assert len(record.episodes) > 0
+
+
+def test_a_recipe_holds_its_actions_as_long_at_any_dt():
+    agent = make_agent("cart-pole", 0, env_kwargs={"dt": 0.002}).learn(1_000_000)
+    assert (
+        agent.env.get_attr("action_repeat")[0] == 20
+        and evaluate(agent, "CartPoleSwingUp-v0", dt=0.002).solved
+    )
+    assert make_agent("cart-pole", env_kwargs={"action_repeat": 10}).env.get_attr("action_repeat")[0] == 10

@@ -17,6 +17,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from agents.common.algorithm import Algorithm, DivergenceError
 from agents.common.callbacks import needs_every_step
+from agents.ppo.features import SwingUpFeatures
 from agents.ppo.learner import Learner, torch_on_one_thread
 from agents.ppo.objective import STATISTICS, Loss
 from agents.ppo.policy import FastPolicy
@@ -24,8 +25,15 @@ from agents.ppo.products import HAS_BFLOAT16
 from agents.ppo.stepping import has_fast_path, step_fast, step_plainly
 from pendulum_envs.checks import check_choice, check_count, check_number, check_positive
 
-FALLING_RATE = LinearSchedule(3e-3, 3e-5, 1.0)
 TRACKED_OBSERVATIONS = 4096  # of each rollout, for the mean and variance of the features
+
+
+class FallsInEachCall(LinearSchedule):
+    """Over each call of `learn`, and not over all calls together, so that training in pieces works too."""
+
+
+FALLING_RATE = FallsInEachCall(3e-3, 3e-5, 1.0)
+_SIZES = ("n_steps", "batch_size", "n_epochs")
 
 
 class Moments(th.nn.Module):
@@ -48,14 +56,7 @@ class FastPPO(Algorithm, PPO):
     policy: FastPolicy  # type: ignore[assignment]
     fixed_settings = (
         *Algorithm.fixed_settings,
-        *(
-            "n_steps",
-            "precision",
-            "use_sde",
-            "sde_sample_freq",
-            "rollout_buffer_class",
-            "rollout_buffer_kwargs",
-        ),
+        *("use_sde", "sde_sample_freq", "rollout_buffer_class", "rollout_buffer_kwargs"),
     )
     dump_logs = PPO.dump_logs  # by rollout, where our other algorithms go by episode
 
@@ -117,6 +118,7 @@ class FastPPO(Algorithm, PPO):
             _init_setup_model=False,
         )
         self.n_steps, self.batch_size, self.n_epochs = n_steps, batch_size, n_epochs  # type: ignore[assignment]
+        self._open_sizes = [name for name in _SIZES if getattr(self, name) is None]
         self.optimizer, self.precision = optimizer, precision
         if _init_setup_model:
             self._setup_model()
@@ -132,14 +134,15 @@ class FastPPO(Algorithm, PPO):
 
     def _choose_sizes(self) -> None:
         """Those left open suit the number of envs: few samples are used many times, and many once."""
-        if self.n_steps is None:
-            self.n_steps = max(32, 1024 // self.n_envs)
+        sizes = vars(self)  # past `__setattr__`, which would take them for the user's
+        if "n_steps" in self._open_sizes:
+            sizes["n_steps"] = max(32, 1024 // self.n_envs)
         check_count("n_steps", self.n_steps)
         samples = self.n_steps * self.n_envs
-        if self.batch_size is None:
-            self.batch_size = math.ceil(samples / max(1, min(16, samples // 256)))
-        if self.n_epochs is None:
-            self.n_epochs = max(1, min(8, 32_768 // samples))
+        if "batch_size" in self._open_sizes:
+            sizes["batch_size"] = math.ceil(samples / max(1, min(16, samples // 256)))
+        if "n_epochs" in self._open_sizes:
+            sizes["n_epochs"] = max(1, min(8, 32_768 // samples))
 
     def _check_settings(self) -> None:
         if not issubclass(self.policy_class, FastPolicy):
@@ -150,7 +153,7 @@ class FastPPO(Algorithm, PPO):
             raise ValueError("FastPPO takes no Dict observations; use gymnasium.wrappers.FlattenObservation")
         check_choice("optimizer", self.optimizer, ("muon", "adam"))
         check_choice("precision", self.precision, ("auto", "bfloat16", "float32"))
-        for name in ("batch_size", "n_epochs"):
+        for name in _SIZES:
             check_count(name, getattr(self, name))
         for name in ("gamma", "gae_lambda"):
             check_number(name, getattr(self, name), 0, 1)
@@ -169,6 +172,11 @@ class FastPPO(Algorithm, PPO):
         super()._apply_setting(name)
         if name in ("gamma", "gae_lambda"):
             setattr(self.rollout_buffer, name, getattr(self, name))
+        elif name == "precision":
+            self._uses_bfloat16()
+        elif name in _SIZES:
+            self._open_sizes = [size for size in self._open_sizes if size != name]
+            self._choose_sizes()
 
     def _uses_bfloat16(self) -> bool:
         if self.precision == "bfloat16" and not HAS_BFLOAT16:
@@ -189,9 +197,25 @@ class FastPPO(Algorithm, PPO):
         )
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
+        normaliser = self.get_vec_normalize_env()
+        if normaliser and normaliser.norm_obs and isinstance(self.policy.features_extractor, SwingUpFeatures):
+            raise ValueError("SwingUpFeatures needs the angles as they are: give VecNormalize norm_obs=False")
+        self._make_room()
+        return super()._setup_learn(*args, **kwargs)
+
+    def _make_room(self) -> None:
+        """For rollouts of `n_steps`, in the present precision."""
+        self._room = self.n_steps, self.precision
         self._learner = Learner(self.policy, self._uses_bfloat16())
         self._samples = self._learner.blank_samples(self.n_steps * self.n_envs)
-        return super()._setup_learn(*args, **kwargs)
+        self.rollout_buffer.buffer_size = self.n_steps
+
+    def _rate(self) -> float:
+        if not isinstance(self.learning_rate, FallsInEachCall):
+            return float(self.lr_schedule(self._current_progress_remaining))
+        start = self._num_timesteps_at_start
+        done = self.num_timesteps - len(self._samples.values) - start  # before this rollout
+        return self.learning_rate(1 - done / max(1, self._total_timesteps - start))
 
     def _update_current_progress_remaining(self, num_timesteps: int, total_timesteps: int) -> None:
         """The last rollout overshoots the budget, and a schedule must not see that."""
@@ -219,6 +243,8 @@ class FastPPO(Algorithm, PPO):
         buffer = rollout_buffer
         if buffer.full and self.policy.normalize_features:
             self._track_features()
+        if self._room != (self.n_steps, self.precision):  # a callback has changed one
+            self._make_room()
         buffer.reset()
         callback.on_rollout_start()
         self._learner.read_policy()
@@ -233,7 +259,8 @@ class FastPPO(Algorithm, PPO):
             new_obs, rewards, dones, infos = step[:4]
             self.num_timesteps += env.num_envs
             if every_step or dones.any():
-                callback.update_locals(locals())
+                tensors = {"values": values, "log_probs": log_probs, "obs_tensor": self._last_obs}
+                callback.update_locals(locals() | {name: th.as_tensor(own) for name, own in tensors.items()})
                 if not callback.on_step():
                     return False
             if step.reporting:
@@ -249,7 +276,13 @@ class FastPPO(Algorithm, PPO):
         buffer.pos, buffer.full = n_rollout_steps, True
         buffer.compute_returns_and_advantage(th.as_tensor(self._values([new_obs], loss)), dones)
         callback.update_locals(locals())
+        # The kernels keep these in a form of their own, so a callback's change could not reach them.
+        fixed = buffer.observations, buffer.actions
+        for array in fixed:
+            array.flags.writeable = False
         callback.on_rollout_end()
+        if fixed[0] is not buffer.observations or fixed[1] is not buffer.actions:
+            raise ValueError("a callback cannot replace the observations or the actions of FastPPO's rollout")
         return True
 
     def _act(self, step: int, loss: Loss) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -297,7 +330,7 @@ class FastPPO(Algorithm, PPO):
         with torch_on_one_thread():
             self.policy.track_returns(th.as_tensor(samples.returns))
         learner.read_policy()
-        loss, rate = self._loss(), float(self.lr_schedule(self._current_progress_remaining))
+        loss, rate = self._loss(), self._rate()
         measured = self._run_epochs(loss, rate)
         learner.write_policy()
         means = dict(zip(STATISTICS, np.mean(measured, axis=0).tolist(), strict=True))
@@ -341,7 +374,7 @@ class FastPPO(Algorithm, PPO):
         return measured
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_learner", "_samples"]
+        return [*super()._excluded_save_params(), "_learner", "_samples", "_room"]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         return ["policy", "moments"], []

@@ -57,10 +57,10 @@ class SwingUpFeatures(BaseFeaturesExtractor):
 
     Each comes on a coarse scale for swinging and on a fine one for balancing. `usual_spin` is in rad/s.
     With `mirror`, a state whose first link leans left is shown as its mirror image, which halves what there
-    is to learn. `FastPolicy` mirrors the action back; give `mirror=False` for any other policy.
+    is to learn. That is for `FastPolicy` alone, which mirrors the action back.
     """
 
-    def __init__(self, observation_space: spaces.Box, usual_spin: float = 8.0, mirror: bool = True) -> None:
+    def __init__(self, observation_space: spaces.Box, usual_spin: float = 8.0, mirror: bool = False) -> None:
         check_positive("usual_spin", usual_spin)
         check_choice("mirror", mirror, (True, False))
         self.layout, self.usual_spin, self.mirror = Layout.of(observation_space), usual_spin, mirror

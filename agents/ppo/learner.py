@@ -35,6 +35,7 @@ class Learner:
     """Works on a copy of the policy's weights: `read_policy` renews it, and `write_policy` hands it back."""
 
     def __init__(self, policy: FastPolicy, bfloat16: bool) -> None:
+        policy.check_is_plain()
         self.policy, towers = policy, policy.linears()
         self.linears = [linear for tower in towers for linear in tower]
         self.network = make_network(towers, np.uint16 if bfloat16 else np.float32)
@@ -81,6 +82,10 @@ class Learner:
         else:
             with torch_on_one_thread():
                 features = self.policy.extract_features(th.from_numpy(observations), extractor).numpy()
+        if features.shape != (len(observations), extractor.features_dim):
+            raise ValueError(
+                f"features_dim is {extractor.features_dim}, but the extractor gives {features.shape[1:]}"
+            )
         return np.ascontiguousarray(features.T, np.float32)
 
     def values(self, observations: np.ndarray, loss: Loss) -> np.ndarray:

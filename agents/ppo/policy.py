@@ -17,6 +17,7 @@ from pendulum_envs.checks import check_choice, check_count, check_number
 
 FEATURE_LIMIT = 10.0  # deviations
 VALUE_UNITS_RATE = 0.1  # a rollout's share in the running mean and deviation of the returns
+_OF_CONSTRUCTION = ("__init__", "_get_constructor_parameters")
 
 
 def bounded_log_std(raw: th.Tensor) -> th.Tensor:
@@ -107,6 +108,22 @@ class FastPolicy(BasePolicy):
 
     def linears(self) -> list[list[th.nn.Linear]]:
         return [list(tower)[::2] for tower in self.towers]  # type: ignore[call-overload]
+
+    def check_is_plain(self) -> None:
+        """The kernels know one kind of network, and train all of it."""
+        methods = [
+            name for name, own in vars(FastPolicy).items() if callable(own) and name not in _OF_CONSTRUCTION
+        ]
+        if changed := [
+            name for name in methods if getattr(type(self), name) is not getattr(FastPolicy, name)
+        ]:
+            raise TypeError(f"FastPPO would not train through an override of {changed[0]}; use SB3's PPO")
+        for tower in self.towers:
+            kinds = [type(layer) for layer in tower.children()]
+            if kinds != [th.nn.Linear, th.nn.ReLU] * (len(kinds) // 2) + [th.nn.Linear]:
+                raise TypeError(f"FastPPO trains Linear and ReLU layers in turn only, got {tower}")
+        if frozen := [name for name, weights in self.named_parameters() if not weights.requires_grad]:
+            raise ValueError(f"FastPPO trains all weights, but {frozen[0]} has requires_grad=False")
 
     def scaling(self) -> th.Tensor:
         """Three rows: each feature's mean, the factor that normalises it, and the limit that clips it."""

@@ -1,6 +1,7 @@
 """The starts and the reward that the swing-up recipes train on. Scores never use them."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
@@ -14,6 +15,15 @@ from pendulum_envs.checks import check_choice, check_count, check_number, check_
 ROUND = 8  # episodes end only every so many steps, since restarting many envs costs little more than one
 SHARES = {"drill": 0.4, "rewound": 0.3, "resting": 0.1, "anywhere": 0.2}
 BONUS_WIDTH = 0.1  # in the sum of the links' 1 - cosine
+
+
+def _hold_actions(batch: Any, seconds: float) -> None:
+    """In seconds, so that the discount and the episodes' lengths suit any `dt`. A given repeat stays."""
+    task = batch.task_as_given
+    if task.action_repeat == 1:
+        batch.action_repeat = max(1, round(seconds / task.dt))
+        if (finer := int(type(task).dt / task.dt)) > 1:
+            batch.duration = task.duration * min(finer, batch.action_repeat)
 
 
 class SwingUpTraining(VecEnvWrapper):
@@ -33,6 +43,7 @@ class SwingUpTraining(VecEnvWrapper):
         spin_cost: float = 0.24,
         base_cost: float = 0.3,
         failure_cost: float = 10.0,
+        hold_seconds: float | None = None,
     ) -> None:
         if type(venv) is not NativeVecEnv:
             raise TypeError(
@@ -46,6 +57,9 @@ class SwingUpTraining(VecEnvWrapper):
         costs = {"spin_cost": spin_cost, "base_cost": base_cost, "failure_cost": failure_cost}
         for name, value in {"bonus": bonus, **costs}.items():
             check_number(name, value, low=0)
+        if hold_seconds is not None:
+            check_positive("hold_seconds", hold_seconds)
+            _hold_actions(venv.batch, hold_seconds)
         super().__init__(venv)
         self.layout, self.shares, self.episode_steps = (
             Layout.of(venv.observation_space),

@@ -76,13 +76,18 @@ def _swing_up(
     millions: float,
     widths: list[int],
     description: str,
-    action_repeat: int = 2,
+    hold_seconds: float = 0.04,
     n_envs: int = 1024,
     training: dict[str, Any] | None = None,
     **tuned: Any,
 ) -> Recipe:
-    """It trains with each action held for `action_repeat` steps, and is scored on acting at every step."""
-    network = {"net_arch": widths, "share_trunk": True, "features_extractor_class": SwingUpFeatures}
+    """It trains with each action held for `hold_seconds`, and is scored on acting at every step."""
+    network = {
+        "net_arch": widths,
+        "share_trunk": True,
+        "features_extractor_class": SwingUpFeatures,
+        "features_extractor_kwargs": {"mirror": True},
+    }
     settings = {
         "policy": "MlpPolicy",
         "learning_rate": LinearSchedule(7e-3, 7e-5, 1.0),
@@ -97,8 +102,7 @@ def _swing_up(
         settings,
         round(millions * 1e6),
         n_envs,
-        training_env_kwargs={"action_repeat": action_repeat},
-        training_wrapper=functools.partial(SwingUpTraining, **training or {}),
+        training_wrapper=functools.partial(SwingUpTraining, hold_seconds=hold_seconds, **training or {}),
         evaluate_every=round(millions * 2000),  # about seven times
         description=f"FastPPO: {description}",
     )
@@ -214,10 +218,12 @@ RECIPES: dict[str, Recipe] = {
         n_envs=100,
         description="paper 2, as published",
     ),
-    "cart-pole": _swing_up(CART_POLE, 1.5, [64, 64], "the cart-pole, from any state", action_repeat=4),
-    "furuta": _swing_up("FurutaSwingUp-v0", 1.5, [64, 64], "the Furuta pendulum, from any state"),
+    "cart-pole": _swing_up(CART_POLE, 1.5, [64, 64], "the cart-pole, from any state"),
+    "furuta": _swing_up(
+        "FurutaSwingUp-v0", 1.5, [64, 64], "the Furuta pendulum, from any state", hold_seconds=0.02
+    ),
     "coupled-triple": _swing_up(
-        "CoupledTriplePendulum-v0", 2.5, [64] * 3, "three driven links, from any state", action_repeat=4
+        "CoupledTriplePendulum-v0", 2.5, [64] * 3, "three driven links, from any state", hold_seconds=0.08
     ),
     "cart-double": _swing_up("CartDoublePoleSwingUp-v0", 4, [64] * 3, "two links on a cart, from any state"),
     "cart-triple": _swing_up(
