@@ -12,7 +12,7 @@ def publish(name: str, header: list[str], rows: list[list[str]], note: str = "",
     text = markdown_table(header, rows) + (f"\n{note}\n" if note else "")
     print(text)
     place = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    page, found = place.subn(lambda _: text, path.read_text("utf-8"))
+    page, found = place.subn(lambda _: text, path.read_text("utf-8"), count=1)
     if not found:
         raise ValueError(f"{path.name} has no place marked <!-- {name} -->")
     path.write_text(page, "utf-8")

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import rich
 import torch as th
 import typer
-from rich.table import Table
+from rich.table import Column, Table
 
 from agents.cli import viewing
 from agents.cli.demo import run_demo
@@ -45,15 +45,20 @@ def _use_one_thread() -> None:
     th.set_num_threads(1)  # the networks are too small to share out, and results then match the studies'
 
 
+def _table(names: str, *others: str) -> Table:
+    """The names are for typing, so they are never cut short."""
+    return Table(Column(names, no_wrap=True), *others, box=None)
+
+
 @app.command("list")
 def list_everything() -> None:
     """List the environments, recipes and studies."""
-    envs, studies = Table("environment", "steps", box=None), Table("study", "what it shows", box=None)
-    recipes = Table("recipe", "environment", "steps", "what it is", box=None)
+    envs, studies = _table("environment", "steps"), _table("study", "what it shows")
+    recipes = _table("recipe", "steps", "what it is")
     for env_id, (_, steps) in TASKS.items():
         envs.add_row(env_id, f"{steps:,}")
     for name, recipe in RECIPES.items():
-        recipes.add_row(name, recipe.env_id, f"{recipe.total_timesteps:,}", recipe.description)
+        recipes.add_row(name, f"{recipe.total_timesteps:,}", f"{recipe.description} ({recipe.env_id})")
     for name, study in STUDIES.items():
         studies.add_row(name, study.description)
     rich.print(envs, "", recipes, "", studies)

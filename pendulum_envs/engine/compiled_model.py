@@ -1,127 +1,20 @@
 """The model on NumPy arrays: the env's own arithmetic, on 16 states at a time."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from pendulum_envs.engine import model_kernels
 from pendulum_envs.engine.dynamics import Dynamics
-from pendulum_envs.engine.jit import kernel
-from pendulum_envs.engine.layout import LANES, new_table, run
+from pendulum_envs.engine.layout import LANES, new_table
 from pendulum_envs.engine.machine_code import address_of
 from pendulum_envs.engine.programs import are_zero, compiled, following
 from pendulum_envs.engine.threads import run_in_parts, threads_for
 from pendulum_envs.engine.traced_task import cells, live_constants
 from pendulum_envs.engine.tracing import BLOCK, WITH_CONSTANTS, WITH_DIRECTION, Cell, Program, Symbol
 from pendulum_envs.tasks.base import Task
-
-
-@kernel
-def _prepare(code: int, constants: np.ndarray) -> None:
-    run(code, constants, constants, constants, 0.0)
-
-
-@functools.partial(kernel, forceinline=True)
-def _copy(source: np.ndarray, target: np.ndarray, count: int) -> None:
-    if count == LANES:  # a known length unrolls
-        for lane in range(LANES):
-            target[lane] = source[lane]
-    else:
-        for lane in range(count):
-            target[lane] = source[lane]
-
-
-@functools.partial(kernel, forceinline=True)
-def _load(values: np.ndarray, rows: np.ndarray) -> None:
-    """From a row for each lane."""
-    for row in range(values.shape[1]):
-        _copy(values[:, row], rows[row], len(values))
-
-
-@functools.partial(kernel, forceinline=True)
-def _store(rows: np.ndarray, values: np.ndarray) -> None:
-    for row in range(values.shape[1]):
-        _copy(rows[row], values[:, row], len(values))
-
-
-@kernel
-def _are_finite(rows: np.ndarray, count: int) -> bool:
-    finite = True
-    for row in range(len(rows)):
-        for lane in range(count):
-            finite &= abs(rows[row, lane]) < math.inf
-    return finite
-
-
-@kernel
-def _roll_out(
-    code: np.ndarray,
-    substeps: int,
-    constants: np.ndarray,
-    block: np.ndarray,
-    starts: np.ndarray,
-    actions: np.ndarray,
-    states: np.ndarray,
-    rewards: np.ndarray,
-) -> bool:
-    substep, reward, size, horizon, finite = code[0], code[1], starts.shape[1], actions.shape[1], True
-    reward_row = size + actions.shape[2]
-    for first in range(0, len(starts), LANES):
-        last = min(first + LANES, len(starts))
-        _load(starts[first:last], block)
-        _load(actions[first:last, 0], block[size:])
-        for t in range(horizon):
-            for _ in range(substeps):
-                run(substep, block, constants, block, 0.0)
-            run(reward, block, constants, block, 0.0)
-            if t + 1 < horizon:  # early: a vector load stalls on scalar stores that are still under way
-                _load(actions[first:last, t + 1], block[size:])
-            _store(block, states[first:last, t])
-            _copy(block[reward_row], rewards[first:last, t], last - first)
-        finite &= _are_finite(block[:size], last - first)  # a start that was not finite shows here too
-        for lane in range(first, last):
-            finite &= _are_finite(actions[lane].T, horizon)
-    return finite
-
-
-@kernel
-def _linearize(
-    code: np.ndarray,
-    substeps: int,
-    constants: np.ndarray,
-    block: np.ndarray,
-    directions: np.ndarray,
-    states: np.ndarray,
-    actions: np.ndarray,
-    by_state: np.ndarray,
-    by_action: np.ndarray,
-) -> bool:
-    """Each input is one direction, which is carried through the substeps beside the state."""
-    substep, carry, size, n_inputs, finite = code[0], code[1:], states.shape[1], len(directions), True
-    moved = block[n_inputs + 1 :]
-    for first in range(0, len(states), LANES):
-        last = min(first + LANES, len(states))
-        _load(states[first:last], block)
-        _load(actions[first:last], block[size:])
-        finite &= _are_finite(block[:n_inputs], last - first)
-        for column in range(n_inputs):
-            for row in range(n_inputs):
-                for lane in range(LANES):
-                    directions[column, row, lane] = row == column
-        for _ in range(substeps):
-            run(substep, block, constants, block, 0.0)
-            for column in range(n_inputs):
-                run(carry[column], block, constants, directions[column], 0.0)
-            for row in range(size):
-                for lane in range(LANES):
-                    block[row, lane] = moved[row, lane]
-        finite &= _are_finite(block[:size], last - first)
-        for column in range(n_inputs):
-            target, place = (by_state, column) if column < size else (by_action, column - size)
-            _store(directions[column], target[first:last, :, place])
-    return finite
 
 
 class _Programs:
@@ -166,7 +59,7 @@ class _Bound:
         self.constants = new_table(1, max(1, self.programs.traced.n_rows))[0]
         for row, number in self.programs.traced.numbers(task).items():
             self.constants[row] = number
-        _prepare(self.programs.prepare, self.constants)
+        model_kernels.prepare(self.programs.prepare, self.constants)
 
     def new_block(self) -> np.ndarray:
         return new_table(1, self.programs.n_rows)[0]
@@ -196,7 +89,8 @@ class CompiledModel:
         code = bound.programs.addresses, self._substeps
 
         def part(*arrays: np.ndarray) -> bool:
-            return _roll_out(*code, bound.constants, bound.new_block(), *arrays)
+            blocks = new_table(1 + min(horizon, model_kernels.STEPS_AT_ONCE), bound.programs.n_rows)
+            return model_kernels.roll_out(*code, bound.constants, blocks, *arrays)
 
         _share_out(part, states.size * self._substeps, starts, actions, states, rewards)
         return states, rewards
@@ -208,7 +102,7 @@ class CompiledModel:
 
         def part(*arrays: np.ndarray) -> bool:
             directions = new_table(size + motors, size + motors)
-            return _linearize(*code, bound.constants, bound.new_block(), directions, *arrays)
+            return model_kernels.linearize(*code, bound.constants, bound.new_block(), directions, *arrays)
 
         _share_out(part, by_state.size * code[1], states, actions, by_state, by_action)
         return by_state, by_action

@@ -50,7 +50,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     # numba names the cache after the function, and watches only that function's own file.
     function.__qualname__ += "_" + _digest(function.__module__.partition(".")[0])
     # Kernels allocate nothing, so they can do without reference counts on their arrays.
-    options |= {"nogil": True, "_nrt": False, "error_model": "numpy"}
+    options |= {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
     compiled = numba.njit(**options)(function)
     with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process
         compiled._cache = _OptionalCache(function)

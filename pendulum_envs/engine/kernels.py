@@ -34,7 +34,7 @@ BAD_ACTION, DIVERGED = -1, -2
 
 
 @llvm_function
-def _export(_typing: Any, target: Any, first: Any, count: Any, row: Any) -> Any:
+def export_row(_typing: Any, target: Any, first: Any, count: Any, row: Any) -> Any:
     """`target[first : first + count] = row[:count]`, as one vector store, which a loop would not give."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
@@ -236,11 +236,11 @@ def step_blocks(
         if index + 1 < last_block:
             load_actions(plan, index + 1, actions)  # early: a vector load stalls on scalar stores under way
         block, first, count = blocks_of(plan, index)[0], index * LANES, envs_in(plan, index)
-        _export(rewards, first, count, block[REWARD])
-        _export(heights, first, count, block[HEIGHT])
-        _export(steps, first, count, block[STEP])
-        _export(terminated, first, count, block[TERMINATED])
-        _export(truncated, first, count, block[TRUNCATED])
+        export_row(rewards, first, count, block[REWARD])
+        export_row(heights, first, count, block[HEIGHT])
+        export_row(steps, first, count, block[STEP])
+        export_row(terminated, first, count, block[TERMINATED])
+        export_row(truncated, first, count, block[TRUNCATED])
         for lane in range(LANES):
             ended += (block[TERMINATED, lane] + block[TRUNCATED, lane] > 0) & (lane < count)
             finite &= abs(block[HEIGHT, lane]) < math.inf
