@@ -20,7 +20,7 @@ DRAWN_AT_ONCE, FALLS_KEPT = 1024, 4096
 
 # In rad. Every scale of spread is as likely as any other, so some drills are always just within reach.
 DRILL_SPREADS, RESTING_SPREAD = (0.005, 0.5), 0.04
-EASY_SPREAD = 0.02  # the drills that tell whether a goal can be held
+EASY = 4  # drills within this many times the least spread tell whether a goal can be held
 ORIGIN_SPREAD = 0.15  # an episode that starts this near an equilibrium counts as starting at it
 AT_GOAL = 0.9  # each link's cosine
 HELD, SCORE_RATE = 0.5, 0.02  # the share of easy drills that must succeed, and one episode's weight in it
@@ -42,7 +42,9 @@ class Curriculum:
         shares: Mapping[str, float],
         n_envs: int,
         rng: np.random.Generator,
+        drill_spreads: tuple[float, float] = DRILL_SPREADS,
     ) -> None:
+        self._drill_spreads = drill_spreads
         self.layout, self._usual, self._rng = layout, usual, rng
         self._shares = np.array([shares.get(kind, 0.0) for kind in KINDS]) / sum(shares.values())
         self.held, self.reached = np.zeros((2, 2**layout.links if layout.has_goals else 1))
@@ -97,7 +99,7 @@ class Curriculum:
             goals = 2.0 * (numbers[:, None] >> np.arange(layout.links) & 1) - 1
             equilibria = rng.choice([-1.0, 1.0], goals.shape)
             episodes["state"][:, layout.goals] = goals
-        drills, resting, (low, high) = kinds == DRILL, kinds == RESTING, np.log(DRILL_SPREADS)
+        drills, resting, (low, high) = kinds == DRILL, kinds == RESTING, np.log(self._drill_spreads)
         origins = np.where(drills[:, None], goals, equilibria)
         spreads = np.where(drills, np.exp(rng.uniform(low, high, count)), RESTING_SPREAD)
         episodes["state"][:, : layout.goals.start] = np.where(
@@ -106,7 +108,7 @@ class Curriculum:
         self._rewind(episodes["state"], numbers, kinds == REWOUND)
         at_a_goal = (drills & (spreads < ORIGIN_SPREAD)) | (resting & layout.has_goals)
         episodes["origin"], episodes["kind"] = origins * at_a_goal[:, None], kinds
-        episodes["easy"] = drills & (spreads < EASY_SPREAD)
+        episodes["easy"] = drills & (spreads < EASY * self._drill_spreads[0])
         return episodes
 
     def _anywhere(self, count: int) -> np.ndarray:

@@ -8,7 +8,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from agents.common.sb3_batch import ArrayStep, NativeVecEnv
-from agents.ppo.curriculum import DRILL, KINDS, LENGTHS, Curriculum
+from agents.ppo.curriculum import DRILL, DRILL_SPREADS, KINDS, LENGTHS, Curriculum
 from agents.ppo.features import Layout
 from pendulum_envs.checks import check_choice, check_count, check_number, check_positive
 
@@ -44,6 +44,7 @@ class SwingUpTraining(VecEnvWrapper):
         base_cost: float = 0.3,
         failure_cost: float = 10.0,
         hold_seconds: float | None = None,
+        drill_spreads: tuple[float, float] = DRILL_SPREADS,
     ) -> None:
         if type(venv) is not NativeVecEnv:
             raise TypeError(
@@ -57,6 +58,9 @@ class SwingUpTraining(VecEnvWrapper):
         costs = {"spin_cost": spin_cost, "base_cost": base_cost, "failure_cost": failure_cost}
         for name, value in {"bonus": bonus, **costs}.items():
             check_number(name, value, low=0)
+        least, most = self.drill_spreads = drill_spreads
+        check_positive("the least of drill_spreads", least)
+        check_number("the most of drill_spreads", most, low=least)
         if hold_seconds is not None:
             check_positive("hold_seconds", hold_seconds)
             _hold_actions(venv.batch, hold_seconds)
@@ -85,7 +89,9 @@ class SwingUpTraining(VecEnvWrapper):
     def reset(self) -> np.ndarray:
         self.venv.reset()
         self._usual = np.asarray(self.venv.batch.observation_ranges, np.float32)[:, 1]
-        self.curriculum = Curriculum(self.layout, self._usual, self.shares, self.num_envs, self._rng)
+        self.curriculum = Curriculum(
+            self.layout, self._usual, self.shares, self.num_envs, self._rng, self.drill_spreads
+        )
         self._clock, self._deadlines = 0, np.zeros(self.num_envs, int)
         observations = self._restart(np.arange(self.num_envs))
         self._deadlines = ROUND * (1 + self._rng.integers(self._deadlines // ROUND))  # staggered

@@ -244,6 +244,24 @@ RECIPES: dict[str, Recipe] = {
         },
         **_LONG_RUN,
     ).replace(batch_size=4096, ent_coef=0.001, **{"policy_kwargs.log_std_init": -0.8}),
+    "cart-quintuple": _swing_up(
+        "CartQuadruplePoleSwingUp-v0",
+        200,
+        [128] * 3,
+        "five links on a cart, from hanging",
+        hold_seconds=0.02,
+        n_envs=2048,
+        training={
+            "episode_steps": 320,
+            "drill_spreads": (0.001, 0.3),  # LQR holds five links only within about 0.002 rad
+            "shares": {"drill": 0.35, "rewound": 0.45, "resting": 0.15, "anywhere": 0.05},
+        },
+        **_LONG_RUN,
+    ).replace(
+        env_kwargs={"n_links": 5},
+        training_env_kwargs={"substeps": 5},
+        **{"gamma": 0.99, "batch_size": 4096, "ent_coef": 0.002, "policy_kwargs.log_std_init": -1.2},
+    ),
     "coupled-triple-imitation": _imitation("CoupledTriplePendulum-v0", plan_seconds=4.0, rounds=20),
     "cart-double-imitation": _imitation("CartDoublePoleSwingUp-v0", plan_seconds=3.0, rounds=20),
     "cart-triple-imitation": _imitation("CartTriplePoleSwingUp-v0", plan_seconds=3.0, rounds=60),
