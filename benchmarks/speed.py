@@ -107,7 +107,7 @@ def beside_jax() -> Iterator[list[str]]:
             "gymnax": peers.gymnax_scan(n, 1000 if n <= 4096 else 200),
             "EnvPool": peers.envpool_ways(n),
         }
-        yield compare(f"gym.make_vec(id, {n:,}).step", 2, batch(OURS, n), theirs)
+        yield compare(f"gym.make_vec(id, {n:,}).step", 3, batch(OURS, n), theirs)
     for n in SIZES:
         yield compare(
             f"model.rollout, {n:,} cart-poles", 10, rollout(n), {"gymnax": peers.gymnax_scan(n, HORIZON)}
