@@ -233,7 +233,7 @@ def test_the_demo_solves_its_tasks_and_leaves_an_earlier_one_alone(capsys):
 
     run, heights = Run("runs/demo-2/cart-double"), []
     record(run.load_agent(), run.recipe, Path("again.mp4"), meddle=watch_and_knock)
-    assert heights[199] > 1.4 and min(heights[200:]) < 0.5 and heights[-1] > 1.4
+    assert heights[199] > 1.4 and min(heights[200:]) < -1 and heights[-1] > 1.4
 
 
 @pytest.fixture

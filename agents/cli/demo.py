@@ -14,12 +14,12 @@ PAPERS = {
     "ngnet": "about -150 with exploration, at the end of 2,000 training episodes",
     "dqn": "shows a model that holds, from episode 25,590; it gives neither a return nor the first hold",
 }
-KNOCK_SECONDS, KNOCK_SPIN = 4.0, 12.0  # rad/s: far more than any policy could balance through
+KNOCK_SECONDS, KNOCK_SPIN = 4.0, 9.0  # rad/s on the lower link, which brings both down
 
 
 def knock_over(env: Any) -> None:
     if env.elapsed == round(KNOCK_SECONDS / env.dt):
-        env.push(KNOCK_SPIN)
+        env.push(KNOCK_SPIN, link=0)
 
 
 def run_demo(parent: Path, seed: int) -> bool:
