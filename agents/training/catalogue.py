@@ -248,7 +248,7 @@ RECIPES: dict[str, Recipe] = {
         "CartQuadruplePoleSwingUp-v0",
         200,
         [128] * 3,
-        "five links on a cart, from hanging",
+        "five links on a cart; not every seed learns it",
         hold_seconds=0.02,
         n_envs=2048,
         training={
