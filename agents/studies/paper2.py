@@ -182,7 +182,7 @@ def judge_sizes(records: Records) -> list[Claim]:
     ]
 
 
-_PAPER, _SEEDS = RECIPES["dqn-paper"], range(FRESH_SEED, FRESH_SEED + 5)
+_PAPER, _SEEDS = RECIPES["dqn-paper"], range(FRESH_SEED, FRESH_SEED + 10)
 _SIZES = {TOP_100: (100, 32), TOP_50: (50, 32), TOP_25: (25, 25), TOP_10: (10, 10)}
 
 STUDIES = [
