@@ -1,13 +1,19 @@
 """Training from a terminal: a progress bar, and a Ctrl-C that keeps what was learned."""
 
+import contextlib
 import signal
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
+import typer
 from stable_baselines3.common.base_class import BaseAlgorithm
 
+from agents.cli.options import RecipeName, Settings
+from agents.cli.parsing import code_folder, find_recipe, parse_settings
+from agents.cli.scoring import score
 from agents.common.algorithm import DivergenceError
 from agents.common.callbacks import ProgressBar
-from agents.training.runs import Run, RunLog
+from agents.training.runs import Run, RunLog, locked
 
 
 class _StopIgnoredError(Exception):
@@ -59,3 +65,49 @@ def train_run(run: Run, log: RunLog) -> tuple[BaseAlgorithm, bool]:
         if hasattr(bar, "pbar"):
             bar.pbar.close()
     return agent, interrupted
+
+
+def train(
+    reference: RecipeName,
+    seed: Annotated[int | None, typer.Option(min=0, help="[default: 0]")] = None,
+    steps: Annotated[int | None, typer.Option(min=1, help="The budget, in all.")] = None,
+    settings: Settings = None,
+    out: Annotated[Path | None, typer.Option(help="The run folder. [default: runs/RECIPE-SEED]")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from the last checkpoint.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a run that is there.")] = False,
+    checkpoint_seconds: Annotated[float, typer.Option(min=0, help="Time between checkpoints.")] = 30.0,
+) -> None:
+    """Train a recipe. Ctrl-C keeps what was learned."""
+    name, overrides = reference.rpartition(":")[2], parse_settings(settings)
+    folder = out or Path("runs") / f"{name}-{seed or 0}"
+    if resume and overwrite:
+        raise ValueError("pass --resume or --overwrite, not both")
+    if steps and "total_timesteps" in overrides:
+        raise ValueError("pass --steps or --set total_timesteps, not both")
+    if resume:
+        Run(folder)  # before the lock, which would make the folder
+    else:
+        recipe = find_recipe(reference).replace(**overrides | ({"total_timesteps": steps} if steps else {}))
+        recipe.build(seed or 0)  # most bad settings fail here, before anything is written
+    with locked(folder), contextlib.ExitStack() as at_the_end:
+        if resume:
+            run = _reopen(folder, name, seed, steps, overrides)
+        else:
+            run = Run.create(folder, name, recipe, seed or 0, overwrite, code_folder(reference))
+            at_the_end.callback(run.discard_if_empty)
+        agent, interrupted = train_run(run, RunLog(run, checkpoint_seconds))
+        print(f"{folder}, at {agent.num_timesteps:,} steps: {score(run)}")
+    if interrupted:
+        print("Stopped and saved. The same command with --resume goes on.")
+        raise typer.Exit(130)
+
+
+def _reopen(folder: Path, name: str, seed: int | None, steps: int | None, overrides: dict[str, Any]) -> Run:
+    run = Run(folder)
+    if name != run.name or seed not in (None, run.seed) or not run.recipe.has(**overrides):
+        raise ValueError(
+            f"{folder} is a run of {run.name} with seed {run.seed}; a resume can change only --steps"
+        )
+    if steps:
+        run.set_budget(steps)
+    return run

@@ -19,7 +19,8 @@ from agents.studies.measures import FRESH_SEED, Claim, each, greedy_return, medi
 from agents.studies.records import Record
 from agents.studies.report import Records
 from agents.studies.study import Study
-from agents.training.catalogue import CART_POLE, RECIPES
+from agents.training.catalogue import RECIPES
+from agents.training.catalogue.actor_critics import CART_POLE
 from agents.training.evaluation import evaluate
 from agents.training.history import History
 

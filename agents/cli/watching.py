@@ -1,0 +1,38 @@
+"""The commands that open a window or write a video."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agents.cli import viewing
+from agents.cli.options import Best, RunFolder, Settings, StartSeed
+from agents.cli.parsing import parse_settings
+from agents.training import evaluation
+from agents.training.runs import Run
+
+
+def watch(
+    folder: RunFolder,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A .gif or .mp4, not a window.")
+    ] = None,
+    episodes: Annotated[int, typer.Option(min=1)] = 1,
+    seed: StartSeed = evaluation.FIRST_SEED,
+    best: Best = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the video.")] = False,
+) -> None:
+    """Show a run's model in a window, or write a video of it."""
+    run = Run(folder)
+    if output is None:
+        viewing.watch(run.load_agent(best), run.recipe, episodes, seed)
+    elif output.exists() and not overwrite:
+        raise FileExistsError(f"{output} exists; pass --overwrite to replace it")
+    else:
+        viewing.record(run.load_agent(best), run.recipe, output, episodes, seed)
+        print(f"wrote {output}")
+
+
+def play(env_id: Annotated[str, typer.Argument(metavar="ENV")], settings: Settings = None) -> None:
+    """Swing it up yourself, with the left and right arrow keys."""
+    viewing.play(env_id, parse_settings(settings))
