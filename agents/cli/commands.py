@@ -8,7 +8,7 @@ import torch as th
 import typer
 from rich.table import Column, Table
 
-from agents.cli import scoring, studying, training, watching
+from agents.cli import exporting, scoring, studying, training, watching
 from agents.cli.demo import run_demo
 from agents.studies import STUDIES
 from agents.training.catalogue import RECIPES
@@ -62,6 +62,7 @@ for command in (
     scoring.evaluate,
     watching.watch,
     watching.play,
+    exporting.export,
     studying.reproduce,
     studying.study,
 ):

@@ -1,4 +1,8 @@
-"""The actor and the critic as an SB3 policy. They compute on the CPU, in NumPy arrays."""
+"""The actor and the critic as an SB3 policy.
+
+Their weights are NumPy arrays, which `predict` and learning hand to kernels. `forward` reads the same arrays
+in torch, so neither can be out of date.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +12,7 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 
+from agents.ngnet import torch_actor
 from agents.ngnet.acting import Actor, act_all
 from agents.ngnet.inputs import NO_ENCODER, Encoder, scale_all
 from agents.ngnet.network import NGnet
@@ -21,6 +26,7 @@ class NGnetPolicy(BasePolicy):
 
     observation_space: spaces.Box
     action_space: spaces.Box
+    placement: th.Tensor  # empty; `to` sets its device and precision, and `forward` computes in those
 
     def __init__(
         self,
@@ -43,6 +49,11 @@ class NGnetPolicy(BasePolicy):
         self._units = units
         self._settings = {"periodic": self.periodic.tolist(), "noise": noise, **units}
         self._build(**units)
+        self.register_buffer("placement", th.empty(0), persistent=False)
+
+    @property
+    def device(self) -> th.device:
+        return self.placement.device
 
     def _build(self, **units: Any) -> None:
         self.actor = NGnet(self.periodic[self.used], self.n_actions, **units)
@@ -109,10 +120,17 @@ class NGnetPolicy(BasePolicy):
         batch = () if np.shape(observation) == self.observation_space.shape else (len(rows),)
         return actions.reshape(*batch, *self.action_space.shape).astype(self.action_space.dtype), state
 
-    def _predict(self, observation: Any, deterministic: bool = False) -> th.Tensor:
-        return th.as_tensor(self.predict(observation.cpu().numpy(), deterministic=deterministic)[0])
+    def forward(self, observation: th.Tensor, deterministic: bool = True) -> th.Tensor:
+        """The actions for a batch of observations, or the action for one."""
+        rows = observation.to(self.placement.dtype).reshape(-1, self.n_inputs)
+        mean, deviation = (torch_actor.constant(row, rows) for row in self.normalisation)
+        noise = None if deterministic else self.noise * th.randn(rows.shape[0], self.n_actions).to(rows)
+        actions = torch_actor.act(self.compiled_actor(), rows * deviation + mean, noise)
+        batch = () if observation.dim() == len(self.observation_space.shape) else (-1,)
+        return actions.reshape((*batch, *self.action_space.shape))
 
-    forward = _predict
+    def _predict(self, observation: Any, deterministic: bool = False) -> th.Tensor:
+        return self(observation, deterministic)
 
     def _rows(self, observations: Any) -> np.ndarray:
         array, shape = np.array(observations, np.float32, order="C"), self.observation_space.shape
@@ -127,19 +145,45 @@ class NGnetPolicy(BasePolicy):
         """Whatever has `arrays` and `set_arrays`."""
         return {"actor": self.actor, "critic": self.critic}
 
-    def state_dict(self, *args: Any, **kwargs: Any) -> dict[str, th.Tensor]:  # type: ignore[override]
+    def _arrays(self) -> dict[str, np.ndarray]:
         arrays = {name: np.array(getattr(self, name)) for name in ("ranges", "noise", *_OPTIONAL)}
         for prefix, part in self._parts().items():
             arrays |= {f"{prefix}.{name}": array for name, array in part.arrays().items()}
-        return {name: th.tensor(array) for name, array in arrays.items()}
+        return arrays
+
+    # Torch calls these two for `state_dict` and `load_state_dict`, also of a module that holds this one.
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        destination.update(
+            {prefix + name: th.asarray(array.copy()) for name, array in self._arrays().items()}
+        )
+
+    def _load_from_state_dict(
+        self,
+        state_dict: Mapping[str, Any],
+        prefix: str,
+        local_metadata: Any,
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        given = {key.removeprefix(prefix): state_dict[key] for key in state_dict if key.startswith(prefix)}
+        own = self._arrays()
+        missing_keys += [prefix + name for name in own if name not in given and name not in _OPTIONAL]
+        unexpected_keys += [prefix + name for name in given if name not in own]
+        arrays = own | {name: given[name].detach().cpu().numpy() for name in own if name in given}
+        self._set_arrays({name: np.array(array, np.float64) for name, array in arrays.items()})
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
-    ) -> None:
-        own = self.state_dict()
-        if strict and (odd := sorted((set(own) ^ set(state_dict)) - set(_OPTIONAL))):
+    ) -> Any:
+        """Another policy's parameters are refused before any is taken."""
+        if strict and (odd := sorted((set(self._arrays()) ^ set(state_dict)) - set(_OPTIONAL))):
             raise ValueError(f"the parameters do not fit this policy: {', '.join(odd)}")
-        arrays = {name: state_dict.get(name, own[name]).cpu().double().numpy().copy() for name in own}
+        return super().load_state_dict(state_dict, strict, assign)
+
+    def _set_arrays(self, arrays: dict[str, np.ndarray]) -> None:
         self.use_inputs(Inputs(arrays["ranges"], arrays["periodic"].astype(bool), arrays["used"].astype(int)))
         self.normalisation, self.noise = arrays["normalisation"], float(arrays["noise"])
         for prefix, part in self._parts().items():

@@ -19,11 +19,14 @@ class ChainFeatures(BaseFeaturesExtractor):
 
     def forward(self, observations: th.Tensor) -> th.Tensor:
         angles, spins = observations[:, self.first :: 2], observations[:, self.first + 1 :: 2]
-        angles, spins = th.cat([angles, angles.diff()], dim=1), th.cat([spins, spins.diff()], dim=1)
+        angles, spins = (th.cat([own, own[:, 1:] - own[:, :-1]], dim=1) for own in (angles, spins))
         return th.cat([observations[:, : self.first] / 2, 2 * angles.sin(), angles.cos(), spins / 4], dim=1)
 
 
 class ImitationPolicy(BasePolicy):
+    low: th.Tensor
+    high: th.Tensor
+
     def __init__(
         self,
         observation_space: spaces.Box,
@@ -37,9 +40,13 @@ class ImitationPolicy(BasePolicy):
             *create_mlp(self.features.features_dim, action_space.shape[0], self.net_arch, th.nn.SiLU)
         )
         self.optimizer = th.optim.Adam(self.parameters(), lr_schedule(1), betas=(0.9, 0.99), fused=True)
+        for name, limit in (("low", action_space.low), ("high", action_space.high)):
+            self.register_buffer(name, th.tensor(limit, dtype=th.float32), persistent=False)
 
     def forward(self, observation: Any, deterministic: bool = True) -> th.Tensor:
-        return self.network(self.features(observation.float()))
+        """Within the action space. `network` learns the teacher's commands before they are clipped."""
+        commands = self.network(self.features(observation.to(self.low.dtype)))
+        return th.clamp(commands, self.low, self.high)
 
     _predict = forward
 

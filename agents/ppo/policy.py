@@ -131,7 +131,7 @@ class FastPolicy(BasePolicy):
         return th.stack([self.features_mean, th.rsqrt(self.features_variance + 1e-8), limit])
 
     def features(self, observations: th.Tensor) -> th.Tensor:
-        mean, factor, limit = self.scaling()
+        mean, factor, limit = self.scaling().unbind()
         return th.clamp(
             (self.extract_features(observations, self.features_extractor) - mean) * factor, -limit, limit
         )
