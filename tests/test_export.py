@@ -34,7 +34,9 @@ from agents import (
 )
 from agents.cli.commands import app
 from agents.export import c_source, onnx_model, operators
+from agents.export.checking import check_against_predict
 from agents.export.controller import Controller
+from agents.ngnet.policy import NGnetPolicy
 from agents.training.runs import Run
 
 STRICT = ["-std=c99", "-O2", "-Wall", "-Wextra", "-pedantic", "-Werror", "-Wdouble-promotion", "-Wshadow"]
@@ -98,7 +100,7 @@ def stirred(agent, size=0.3):
     for weights in agent.policy.parameters():
         scale = size if weights.dim() > 1 else size / 10  # large biases would make one choice always win
         weights.data += scale * th.tensor(rng.standard_normal(weights.shape), dtype=th.float32)
-    if isinstance(agent, NGnetActorCritic):
+    if isinstance(agent.policy, NGnetPolicy):
         agent.policy.actor.weights = rng.normal(0, 3, agent.policy.actor.weights.shape)
     return agent
 
@@ -195,7 +197,7 @@ AGENTS = {
 
 
 def visited(agent, steps=200):
-    """Observations of the bare env under random actions, some far off, each with the agent's action for it."""
+    """The bare env's observations under random actions, some with noise, and the agent's actions."""
     env, normaliser = agent.env.unwrapped, agent.get_vec_normalize_env()
     normalise = normaliser.normalize_obs if normaliser else np.asarray
     if hasattr(env, "envs"):
@@ -248,6 +250,24 @@ def test_the_command_writes_a_c_file_that_solves_its_env(convert_once):
     Path("out/policy.c").write_text("old")
     command("-o", "out/policy.c", "--overwrite")
     assert "void policy(" in Path("out/policy.c").read_text()
+
+
+@pytest.mark.parametrize("name", ["cart-pole", "furuta"])
+def test_a_c_file_alone_solves_a_fast_ppo_recipe(name):
+    recipe = RECIPES[name]
+    export_policy(recipe.build(0).learn(recipe.total_timesteps), "p.c")
+    assert evaluate(compiled("p.c"), recipe.env_id).solved
+
+
+def test_the_check_allows_either_side_of_a_rare_tie_and_nothing_else():
+    agent = small(DQN, vectors(spaces.Discrete(2)), net_arch=[])
+    layer = agent.q_net.q_net[0]
+    layer.weight.data[0], layer.weight.data[1], layer.bias.data[:] = 0, 1, 0
+    controller = Controller(agent)
+    assert controller.predict(np.zeros((1, 6))) == 0
+    assert check_against_predict(controller, lambda rows: 1.0 * (rows.sum(axis=1) >= 0), "it") == 0
+    with pytest.raises(ValueError, match="it gives"):
+        check_against_predict(controller, lambda rows: 1.0 * (rows.sum(axis=1) > 0.01), "it")
 
 
 def test_exporting_changes_nothing_in_a_training():
@@ -339,7 +359,7 @@ def test_a_path_must_name_a_format():
             export_policy(None, path)
 
 
-def test_the_check_catches_faulty_c_and_needs_a_compiler_that_works(monkeypatch, convert_once):
+def test_the_check_catches_faulty_c_and_needs_a_compiler_that_works(monkeypatch, caplog, convert_once):
     agent = small(A2C, vectors(spaces.Discrete(3)))
     with monkeypatch.context() as patch:
         patch.setitem(operators.FORMULAS, "Tanh", ("sinf({0})",))
@@ -353,8 +373,8 @@ def test_the_check_catches_faulty_c_and_needs_a_compiler_that_works(monkeypatch,
     monkeypatch.delenv("CC")
     checked = export_policy(agent, "p.c")
     monkeypatch.setenv("PATH", "")
-    with pytest.warns(UserWarning, match="no C compiler"):
-        unchecked = export_policy(agent, "q.c")
+    unchecked = export_policy(agent, "q.c")
+    assert "no C compiler" in caplog.text
     assert unchecked.checked_with == "onnxruntime" != checked.checked_with
     assert unchecked.path.read_text() == checked.path.read_text()
 

@@ -26,7 +26,7 @@ def trial_observations(controller: Controller, rng: np.random.Generator) -> np.n
         return rng.integers(space.n if sizes is None else sizes, size=shape).astype(np.float32)
     centres, spread = [np.zeros(space.shape)], np.ones(space.shape)
     if np.shape(controller.latest_observations)[1:] == space.shape:
-        centres += list(controller.latest_observations)  # type: ignore[arg-type]
+        centres += list(controller.latest_observations)
     if len(controller.stages) and isinstance(first := controller.stages[0], Normalise):
         centres, spread = [*centres[1:], first.mean], first.deviation
 

@@ -64,7 +64,8 @@ class Controller(th.nn.Module):
         self.action_space: Any = policy.action_space
         self._stages: list[Stage] = stages_of(agent) if isinstance(agent, BaseAlgorithm) else []
         self.input_space: Any = self._stages[0].space if self._stages else policy.observation_space
-        self.latest_observations = getattr(agent, "_last_original_obs" if self._stages else "_last_obs", None)
+        latest = "_last_original_obs" if self._stages else "_last_obs"
+        self.latest_observations: Any = getattr(agent, latest, None)
         self.stages = th.nn.Sequential(*self._stages)
         # Tracing leaves its symbols in a policy. `deepcopy` would refuse one that has just been trained.
         self.policy = cloudpickle.loads(cloudpickle.dumps(policy)).to("cpu", th.float32)

@@ -1,6 +1,6 @@
 """`export_policy`: convert, check, and only then write."""
 
-import warnings
+import logging
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,9 +47,8 @@ def export_policy(agent: Any, path: str | Path) -> Export:
             with runtimes.run_c(source, compiler) as act:
                 error, checked_with = check_against_predict(controller, act, "the C file"), compiler[0]
         else:
-            warnings.warn(
-                f"no C compiler was found, so only the graph behind {path} was checked; set CC to name one",
-                stacklevel=2,
+            logging.getLogger(__name__).warning(
+                "no C compiler was found, so only the graph behind %s was checked; set CC to name one", path
             )
     with replacing(path) as file:
         file.write(content)
