@@ -6,6 +6,7 @@ from agents.common.algorithm import DivergenceError
 from agents.common.callbacks import EpisodeCallback
 from agents.common.sb3_batch import make_vec_env
 from agents.dqn.top_episodes import TopEpisodesReplayBuffer
+from agents.fitting.fit import fit_constants
 from agents.ngnet.actor_critic import NGnetActorCritic
 from agents.planning.imitation import PlanImitation
 from agents.planning.tracking import TrajectoryController
@@ -31,6 +32,7 @@ __all__ = [
     "TopEpisodesReplayBuffer",
     "TrajectoryController",
     "evaluate",
+    "fit_constants",
     "make_agent",
     "make_vec_env",
 ]

@@ -1,0 +1,1 @@
+"""Fits an env's constants to the logs of a real rig."""
