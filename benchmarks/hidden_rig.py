@@ -20,7 +20,8 @@ from agents import evaluate
 from agents.studies.measures import FRESH_SEED, median_interval, share_interval
 
 RIG_PAGE = PAGE.with_name("your-rig.md")
-SEEDS, OFF, DELAYS, MOST_EPISODES = range(FRESH_SEED, FRESH_SEED + 30), 0.5, (0, 2), 3
+SEEDS = range(FRESH_SEED + 30, FRESH_SEED + 60)  # the 30 before these were used to find a fault in the fit
+OFF, DELAYS, MOST_EPISODES = 0.5, (0, 2), 3
 
 
 class HiddenRig:

@@ -1,4 +1,4 @@
-"""The C on docs/your-rig.md controls that page's rig, and its benchmark keeps the plant hidden."""
+"""What docs/your-rig.md promises beyond its printed lines, and the fairness of its benchmark."""
 
 import ctypes
 import importlib
@@ -37,6 +37,20 @@ def test_the_c_swings_up_the_rig_from_its_encoders(tmp_path):
     x, _, theta, _ = np.transpose(states)
     assert np.cos(theta[0]) < -0.9 and np.cos(theta[-300:]).min() > 0.95
     assert np.abs(x).max() < rig.unwrapped.track_limit
+
+
+def test_a_window_that_starts_as_the_cart_reverses_does_not_bias_the_fit():
+    """These logs have one, in which whole Gauss-Newton steps never find the start."""
+    true = {"cart_mass": 1.0156184347256985, "pole_mass": 0.0680849930717739, "action_delay": 2}
+    true |= {"pole_length": 0.9072008174428043, "cart_friction": 0.742562181714929}
+    true |= {"cart_damping": 0.5760064706818636, "friction": 0.002979841571578686}
+    true |= {"damping": 0.0043482437479375295}
+    (set_up, log, fit, *_), page = blocks("python"), {}
+    exec(set_up, page)
+    page |= {"SEED": 104, "rig": gym.make(page["ENV"], **page["SENSORS"], **true)}
+    exec(log + fit, page)
+    assert page["fit"].constants["cart_mass"] == pytest.approx(true["cart_mass"], rel=0.002)
+    assert page["fit"].misfit["x"] == pytest.approx(0.0005, rel=0.05)
 
 
 def test_the_benchmark_allows_three_episodes_and_shows_only_observations(monkeypatch):

@@ -13,7 +13,8 @@ from agents.fitting.logs import Stretch
 from pendulum_envs.model import Model
 
 NUDGE = 1e-6  # for slopes by finite differences
-START_ITERATIONS = 3
+START_ITERATIONS = 4
+STEP_SHARES = np.array([1, 0.5, 0.2, 0.05, 0])  # a whole step overshoots where dry friction changes its sign
 FEWEST_ROWS = 6
 
 
@@ -63,9 +64,9 @@ class Windows:
         starts = places_and_speeds.mT.reshape(len(self.readings), -1)
         for _ in range(START_ITERATIONS):
             misses, slopes = self.slopes_by_start(model, starts)
-            moved = starts - regress(slopes, misses[..., None])[..., 0]
-            better = np.square(self.misses(model, moved)).sum(1) < np.square(misses).sum(1)
-            starts = np.where(better[:, None], moved, starts)
+            tries = starts - STEP_SHARES[:, None, None] * regress(slopes, misses[..., None])[..., 0]
+            best = np.square(self.misses(model, tries)).sum(-1).argmin(0)
+            starts = tries[best, np.arange(len(best))]
         return starts
 
     def slopes_by_start(self, model: Model, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
