@@ -7,6 +7,7 @@ from agents.common.callbacks import EpisodeCallback
 from agents.common.sb3_batch import make_vec_env
 from agents.dqn.top_episodes import TopEpisodesReplayBuffer
 from agents.export.files import export_policy
+from agents.fitting.fit import fit_constants
 from agents.ngnet.actor_critic import NGnetActorCritic
 from agents.planning.imitation import PlanImitation
 from agents.planning.tracking import TrajectoryController
@@ -33,6 +34,7 @@ __all__ = [
     "TrajectoryController",
     "evaluate",
     "export_policy",
+    "fit_constants",
     "make_agent",
     "make_vec_env",
 ]
