@@ -15,6 +15,8 @@ from agents.ppo.swing_up import SwingUpTraining
 from agents.recipe import Recipe
 from agents.training.catalogue import RECIPES, make_agent
 from agents.training.evaluation import evaluate
+from agents.training.runs import load_run
+from agents.training.video import record
 
 __all__ = [
     "RECIPES",
@@ -31,6 +33,8 @@ __all__ = [
     "TopEpisodesReplayBuffer",
     "TrajectoryController",
     "evaluate",
+    "load_run",
     "make_agent",
     "make_vec_env",
+    "record",
 ]

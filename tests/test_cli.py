@@ -26,12 +26,12 @@ from Xlib.display import Display
 from Xlib.ext import xtest
 from Xlib.protocol.event import ClientMessage
 
-from agents import RECIPES, Recipe, cli, make_agent
-from agents.cli.demo import knock_over
+from agents import RECIPES, Recipe, cli, make_agent, record
+from agents.cli.demo import KnockOver
 from agents.cli.parsing import parse_grid, parse_settings
 from agents.cli.training import train_run
-from agents.cli.viewing import record
 from agents.studies import STUDIES, grid
+from agents.training.evaluation import run_episodes
 from agents.training.runs import Run, RunLog
 
 
@@ -227,12 +227,9 @@ def test_the_demo_solves_its_tasks_and_leaves_an_earlier_one_alone(capsys):
         }
     assert not any(Path("runs/demo").iterdir())
 
-    def watch_and_knock(env):
-        heights.append(env.task.height(env.state))
-        knock_over(env)
-
-    run, heights = Run("runs/demo-2/cart-double"), []
-    record(run.load_agent(), run.recipe, Path("again.mp4"), meddle=watch_and_knock)
+    run = Run("runs/demo-2/cart-double")
+    (episode,) = run_episodes(run.load_agent(), run.recipe.env_id, 1, wrapper=KnockOver).played
+    heights = episode.task.height(episode.states.T)
     assert heights[199] > 1.4 and min(heights[200:]) < -1 and heights[-1] > 1.4
 
 
@@ -480,7 +477,7 @@ def test_videos_play_in_real_time(dt, steps, monkeypatch):
     )
     monkeypatch.setitem(gym.registry, spec.id, spec)
     for name in ("v.gif", "v.mp4"):
-        record(lambda _: 0, SEARCH.replace(env_id=spec.id, env_kwargs={}), Path(name))
+        record(lambda _: 0, spec.id, name)
     assert min(gif_delays("v.gif")) >= 0.02  # browsers slow down what is shorter
     for seconds in (sum(gif_delays("v.gif")), iio.immeta("v.mp4")["duration"]):
         assert seconds == pytest.approx(dt * steps, abs=0.04)

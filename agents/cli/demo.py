@@ -4,11 +4,13 @@ import itertools
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
+
 from agents.cli.training import train_run
-from agents.cli.viewing import record
 from agents.training.catalogue import RECIPES
 from agents.training.figures import MEAN_WINDOW
 from agents.training.runs import CURVE, Run, RunLog, locked
+from agents.training.video import record
 
 PAPERS = {
     "ngnet": "about -150 with exploration, at the end of 2,000 training episodes",
@@ -17,9 +19,12 @@ PAPERS = {
 KNOCK_SECONDS, KNOCK_SPIN = 4.0, 9.0  # rad/s on the lower link, which brings both down
 
 
-def knock_over(env: Any) -> None:
-    if env.elapsed == round(KNOCK_SECONDS / env.dt):
-        env.push(KNOCK_SPIN, link=0)
+class KnockOver(gym.Wrapper):
+    def step(self, action: Any) -> Any:
+        core: Any = self.unwrapped
+        if core.elapsed == round(KNOCK_SECONDS / core.dt):
+            core.push(KNOCK_SPIN, link=0)
+        return self.env.step(action)
 
 
 def run_demo(parent: Path, seed: int) -> bool:
@@ -36,7 +41,8 @@ def run_demo(parent: Path, seed: int) -> bool:
             agent, interrupted = train_run(run, log)
         if interrupted:
             raise KeyboardInterrupt
-        record(agent, run.recipe, run.folder / "swing_up.gif", meddle=None if paper else knock_over)
+        gif, wrapper = run.folder / "swing_up.gif", None if paper else KnockOver
+        record(agent, run.recipe.env_id, gif, wrapper=wrapper, **run.recipe.env_kwargs)
         last = log.evaluations.iloc[-1]
         solved &= bool(last["solved"])
         effort = f"{last['episode']:,} episodes and {last['seconds']:.1f} s"
@@ -48,5 +54,5 @@ def run_demo(parent: Path, seed: int) -> bool:
             print(f"  paper: {paper}")
         else:
             print(f"  in the GIF it is knocked over after {KNOCK_SECONDS:.0f} s")
-        print(f"  see {run.folder / 'swing_up.gif'} and {run.folder / CURVE}\n")
+        print(f"  see {gif} and {run.folder / CURVE}\n")
     return solved

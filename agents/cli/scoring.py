@@ -1,20 +1,23 @@
-"""The command that scores a run."""
+"""The command that scores a run, as it was trained or on a changed plant."""
 
-from typing import Annotated
+import itertools
+from typing import Annotated, Any
 
+import pandas as pd
 import typer
+from tqdm import tqdm
 
-from agents.cli.options import Best, RunFolder, StartSeed
+from agents.cli.changes import changed_env_kwargs, env_names
+from agents.cli.options import Best, EnvSettings, RunFolder, StartSeed
+from agents.cli.parsing import parse_grid, parse_settings
 from agents.training import evaluation
 from agents.training.runs import Run
 
+VERDICTS = {True: "solved", False: "not solved", None: "no verdict"}
 
-def score(
-    run: Run, best: bool = False, episodes: int | None = None, seed: int = evaluation.FIRST_SEED
-) -> str:
-    return str(
-        evaluation.evaluate(run.load_agent(best), run.recipe.env_id, episodes, seed, **run.recipe.env_kwargs)
-    )
+
+def score(run: Run) -> str:
+    return str(evaluation.evaluate(run.load_agent(), run.recipe.env_id, **run.recipe.env_kwargs))
 
 
 def evaluate(
@@ -22,6 +25,43 @@ def evaluate(
     episodes: Annotated[int | None, typer.Option(min=1, help="By default, as the goal is defined.")] = None,
     seed: StartSeed = evaluation.FIRST_SEED,
     best: Best = False,
+    settings: EnvSettings = None,
+    choices: Annotated[
+        list[str] | None, typer.Option("--grid", metavar="NAME=A,B", help="Values of the env's to try.")
+    ] = None,
 ) -> None:
-    """Score a run's model, without exploration."""
-    print(score(Run(folder), best, episodes, seed))
+    """Score a run's model, without exploration. With --grid, print a row for each combination."""
+    run, fixed, grid = Run(folder), parse_settings(settings), parse_grid(choices)
+    if unseen := [name for name in env_names(fixed, grid) if name.startswith("render_")]:
+        raise ValueError(f"{unseen[0]} would have no effect: evaluate draws nothing")
+    if empty := [name for name, values in grid.items() if not values]:
+        raise ValueError(f"--grid gives no values for {empty[0]}")
+    cells = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+    plants = [changed_env_kwargs(run.recipe, fixed | cell) for cell in cells]  # any mistake shows at once
+    agent = run.load_agent(best)
+
+    def score_on(plant: dict[str, Any]) -> evaluation.Evaluation:
+        return evaluation.evaluate(agent, run.recipe.env_id, episodes, seed, **plant)
+
+    if not grid:
+        print(score_on(plants[0]))
+        return
+    rows = []
+    for plant in tqdm(plants, leave=False, disable=None):
+        try:
+            rows.append(_columns(score_on(plant)))
+        except FloatingPointError:  # one plant beyond the physics must not cost the other rows
+            rows.append({"verdict": "the physics diverged"})
+    values = pd.DataFrame([map(str, cell.values()) for cell in cells], columns=env_names(grid))
+    scores = pd.DataFrame(rows, columns=["return", "+-", "episodes", "reach the goal", "verdict"])
+    print(pd.concat([values, scores], axis=1).to_string(index=False, na_rep="-"))
+
+
+def _columns(result: evaluation.Evaluation) -> dict[str, str]:
+    return {
+        "return": f"{result.mean_return:.1f}",
+        "+-": f"{result.returns.std():.1f}",
+        "episodes": str(len(result.returns)),
+        "reach the goal": "-" if result.solved_share is None else f"{result.solved_share:.0%}",
+        "verdict": VERDICTS[result.solved],
+    }

@@ -1,103 +1,96 @@
-"""Showing episodes: in a window, in a video, or under the arrow keys."""
+"""Episodes in a window: a policy's, which people can disturb, or their own under the arrow keys."""
 
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any
+import contextlib
+import itertools
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
-import imageio.v3 as iio
 import numpy as np
 
-from agents.common.storage import replacing
-from agents.recipe import Recipe
-from agents.training.episodes import as_batch_policy
-from agents.training.evaluation import FIRST_SEED
+from agents.training.episodes import as_controller, step_through
 from pendulum_envs import TASKS, is_native, namespaced
-from pendulum_envs.checks import check_choice
 
-MOST_FPS = {".gif": 25, ".mp4": 50}
+if TYPE_CHECKING:
+    from pendulum_envs.rendering.console import Console
 
-
-def _steps(env: gym.Env, act: Callable[[np.ndarray], Any], seed: int | None) -> Iterator[float]:
-    """One episode. Yields the return so far, from the start on."""
-    observation, _ = env.reset(seed=seed)
-    total, over = 0.0, False
-    yield total
-    while not over:
-        observation, reward, terminated, truncated, _ = env.step(act(observation))
-        total, over = total + float(reward), terminated or truncated
-        yield total
+FOR_EVER = 10**15  # steps
 
 
-def _controller(agent: Any) -> Callable[[np.ndarray], Any]:
-    act = as_batch_policy(agent)
-    return lambda observation: act(np.asarray(observation)[None])[0]
-
-
-def record(
-    agent: Any,
-    recipe: Recipe,
-    path: Path,
-    episodes: int = 1,
-    seed: int = FIRST_SEED,
-    meddle: Callable[[Any], None] | None = None,
-) -> None:
-    """Write episodes, in real time, to a GIF or an MP4. `meddle` gets the bare env after each step."""
-    suffix = path.suffix.lower()
-    check_choice("the video's ending", suffix, MOST_FPS)
-    frames = []
-    with gym.make(namespaced(recipe.env_id), render_mode="rgb_array", **recipe.env_kwargs) as env:
-        core = env.unwrapped
-        dt = getattr(core, "dt", 0) * getattr(core, "action_repeat", 1) or 1 / env.metadata["render_fps"]
-        stride = max(1, round(1 / (dt * MOST_FPS[suffix])))
-        for episode in range(episodes):
-            for step, _ in enumerate(_steps(env, _controller(agent), seed + episode)):
-                frame = env.render()  # at every step, for a smooth trail
-                if step % stride == 0:
-                    frames.append(frame)
-                if meddle:
-                    meddle(core)
-    save_video(path, frames, stride * dt)
-
-
-def save_video(path: Path, frames: list[Any], frame_seconds: float) -> None:
-    suffix = path.suffix.lower()
-    options: dict[str, Any]
-    if suffix == ".gif":
-        # Its delays are whole centiseconds. Rounding the clock, not each delay, lets no error add up.
-        clock = np.round(100 * frame_seconds * np.arange(len(frames) + 1))
-        options = {"duration": (10 * np.diff(clock)).tolist(), "loop": 0}
-    else:
-        options = {"input_params": ["-r", str(1 / frame_seconds)]}  # `fps` would keep only two decimals
-    with replacing(path) as file:
-        file.write(iio.imwrite("<bytes>", frames, extension=suffix, **options))
-
-
-def _show(env: gym.Env, act: Callable[[np.ndarray], Any], seed: int | None) -> bool:
-    """Play an episode in the window. Returns False once the user has closed it."""
-    for total in _steps(env, act, seed):  # noqa: B007
-        window = getattr(env.unwrapped, "window", None)
-        if window and window.closed:
-            return False
-        if window and not window.seen:
-            raise OSError("there is no display for a window; `watch --output FILE.gif` needs none")
-    print(f"return {total:.1f}")
-    return True
-
-
-def watch(agent: Any, recipe: Recipe, episodes: int, seed: int) -> None:
-    with gym.make(namespaced(recipe.env_id), render_mode="human", **recipe.env_kwargs) as env:
-        for episode in range(episodes):
-            if not _show(env, _controller(agent), seed + episode):
+def watch(policy: Any, env_id: str, episodes: int, seed: int, env_kwargs: dict[str, Any]) -> None:
+    """It ends after `episodes`, unless someone takes over. From then on only they end or reset it."""
+    if not is_native(env_id):  # it has its own window
+        with gym.make(env_id, render_mode="human", **env_kwargs) as env:
+            for episode in range(episodes):
+                *_, total = step_through(policy, env, seed + episode)
+                print(f"return {total:.1f}")
+        return
+    with _on_screen(env_id, env_kwargs, driven=False) as (env, console):
+        for episode in itertools.count():
+            if console.window.closed or (episode >= episodes and not console.used):
                 break
+            _show_episode(policy, env, console, seed + episode, yields_to_people=True)
 
 
-def play(env_id: str, options: dict[str, Any]) -> None:
+def play(env_id: str, env_kwargs: dict[str, Any]) -> None:
     """The arrow keys drive every motor at once, until the window is closed."""
     if not is_native(env_id):
         raise ValueError(f"the env must be one of {', '.join(TASKS)}; got {env_id!r}")
+    if refused := [name for name in ("discrete_actions", "render_mode") if env_kwargs.get(name) is not None]:
+        raise ValueError(f"{refused[0]} cannot be set: the command chooses it")
     # Continuous actions for all, so that pressing no key means no push.
-    with gym.make(namespaced(env_id), render_mode="human", **options | {"discrete_actions": None}) as env:
-        core: Any = env.unwrapped
-        while _show(env, lambda _: np.full(core.task.n_motors, core.window.arrow_keys()), None):
-            pass
+    with _on_screen(env_id, env_kwargs | {"discrete_actions": None}, driven=True) as (env, console):
+
+        def keys(_: np.ndarray) -> np.ndarray:
+            return np.full(env.action_space.shape, console.window.arrow_keys())
+
+        while not console.window.closed:
+            _show_episode(keys, env, console, None, yields_to_people=False)
+
+
+@contextlib.contextmanager
+def _on_screen(env_id: str, env_kwargs: dict[str, Any], driven: bool) -> Iterator[tuple[Any, "Console"]]:
+    """The bare env, with a time limit that can be lifted, and its window."""
+    from pendulum_envs.rendering.console import Console  # pygame loads only now
+
+    duration = min(gym.make(namespaced(env_id), **env_kwargs).get_wrapper_attr("duration"), FOR_EVER)
+    own = {"render_mode": "rgb_array", "duration": int(duration), "max_episode_steps": -1}
+    with gym.make(namespaced(env_id), **env_kwargs | own) as env:
+        env.reset()  # the first compiles, which would leave the window black
+        console = Console(env.unwrapped, env_id, driven)
+        with contextlib.closing(console.window):
+            if not console.window.seen:
+                raise OSError("there is no display for a window; `watch --output FILE.gif` needs none")
+            yield env.unwrapped, console
+
+
+def _show_episode(
+    policy: Any, env: Any, console: "Console", seed: int | None, yields_to_people: bool
+) -> None:
+    """Prints the return of an episode that comes to its own end."""
+    act, (observation, _) = as_controller(policy, env), env.reset(seed=seed)
+    terminated = truncated = False
+    while console.wait_for_step(_note(env, terminated, yields_to_people, console.used)):
+        if yields_to_people and console.used:
+            if env.duration < FOR_EVER:
+                env.duration = FOR_EVER
+        elif terminated or truncated:
+            print(f"return {env.episode_return:.1f}")
+            return
+        try:
+            observation, _, terminated, truncated, _ = env.step(act(observation))
+        except FloatingPointError as error:
+            if not console.used:
+                raise
+            print(f"starting again, since {str(error).removesuffix('; reset next')}")
+            return
+
+
+def _note(env: Any, terminated: bool, yields_to_people: bool, used: bool) -> str:
+    if terminated:
+        return "out of bounds"
+    if env.duration >= FOR_EVER or (yields_to_people and used):
+        return ""
+    left = f"{math.ceil((env.duration - env.elapsed) * env.dt)} s left"
+    return f"{left}, unless you take over" if yields_to_people else left

@@ -6,10 +6,12 @@ from typing import Annotated
 import typer
 
 from agents.cli import viewing
-from agents.cli.options import Best, RunFolder, Settings, StartSeed
+from agents.cli.changes import changed_env_kwargs
+from agents.cli.options import Best, EnvSettings, RunFolder, StartSeed
 from agents.cli.parsing import parse_settings
 from agents.training import evaluation
 from agents.training.runs import Run
+from agents.training.video import record
 
 
 def watch(
@@ -21,18 +23,20 @@ def watch(
     seed: StartSeed = evaluation.FIRST_SEED,
     best: Best = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the video.")] = False,
+    settings: EnvSettings = None,
 ) -> None:
-    """Show a run's model in a window, or write a video of it."""
+    """Show a run's model in a window, where you can push it, or write a video of it."""
     run = Run(folder)
+    env_id, env_kwargs = run.recipe.env_id, changed_env_kwargs(run.recipe, parse_settings(settings))
     if output is None:
-        viewing.watch(run.load_agent(best), run.recipe, episodes, seed)
+        viewing.watch(run.load_agent(best), env_id, episodes, seed, env_kwargs)
     elif output.exists() and not overwrite:
         raise FileExistsError(f"{output} exists; pass --overwrite to replace it")
     else:
-        viewing.record(run.load_agent(best), run.recipe, output, episodes, seed)
+        record(run.load_agent(best), env_id, output, episodes, seed, **env_kwargs)
         print(f"wrote {output}")
 
 
-def play(env_id: Annotated[str, typer.Argument(metavar="ENV")], settings: Settings = None) -> None:
+def play(env_id: Annotated[str, typer.Argument(metavar="ENV")], settings: EnvSettings = None) -> None:
     """Swing it up yourself, with the left and right arrow keys."""
     viewing.play(env_id, parse_settings(settings))

@@ -1,7 +1,7 @@
 """Plays a policy without exploration, and keeps what really happened in each episode."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,7 +45,8 @@ def as_batch_policy(policy: Any) -> Callable[[np.ndarray], np.ndarray]:
         policy.reset()
     if not hasattr(policy, "predict"):
         return lambda observations: np.array([policy(observation) for observation in observations])
-    normaliser = policy.get_vec_normalize_env() if hasattr(policy, "get_vec_normalize_env") else None
+    needs_help = hasattr(policy, "get_vec_normalize_env") and not getattr(policy, "takes_raw_observations", 0)
+    normaliser = policy.get_vec_normalize_env() if needs_help else None
     memory = None  # of a recurrent policy
 
     def act(observations: np.ndarray) -> np.ndarray:
@@ -70,6 +71,35 @@ def _checked(actions: np.ndarray, space: gym.Space, env_id: str) -> np.ndarray:
     if (shape := np.shape(actions)[1:]) != space.shape:
         raise ValueError(f"the policy's action has shape {shape}, but {env_id} takes {space}")
     return actions
+
+
+def check_episodes_end(env_kwargs: Mapping[str, Any], to_be: str) -> None:
+    if env_kwargs.get("max_episode_steps") == -1 and "duration" not in env_kwargs:
+        raise ValueError(f"episodes that never end cannot be {to_be}; set max_episode_steps")
+
+
+def as_controller(policy: Any, env: gym.Env) -> Callable[[Any], Any]:
+    """As `as_batch_policy`, for one episode of one env."""
+    space, name = env.observation_space, env.spec.name if env.spec else "the env"
+    check_policy_fits(policy, space, env.action_space, name)
+    act = as_batch_policy(policy)
+    return lambda observation: _checked(act(_stacked(space, [observation])), env.action_space, name)[0]
+
+
+def step_through(policy: Any, env: gym.Env, seed: int) -> Iterator[float]:
+    """One episode. Yields the return so far, from the start on."""
+    act, (observation, _) = as_controller(policy, env), env.reset(seed=seed)
+    total, over = 0.0, False
+    yield total
+    while not over:
+        observation, reward, terminated, truncated, _ = env.step(act(observation))
+        total, over = total + float(reward), terminated or truncated
+        yield total
+
+
+def _stacked(space: gym.Space, observations: list[Any]) -> Any:
+    empty: Any = create_empty_array(space, len(observations))
+    return concatenate(space, observations, empty)
 
 
 class _Witness(gym.Wrapper):
@@ -120,9 +150,7 @@ def _play_singles(
     observations = [env.reset(seed=seed + i, options=starts[i] or None)[0] for i, (env, _) in enumerate(envs)]
     space, episodes = first.observation_space, {}
     while running:
-        empty: Any = create_empty_array(space, len(envs))
-        batch: Any = concatenate(space, observations, empty)
-        actions = _checked(act(batch), first.action_space, env_id)
+        actions = _checked(act(_stacked(space, observations)), first.action_space, env_id)
         for i in sorted(running):
             observations[i], _, terminated, truncated, _ = envs[i][0].step(actions[i])
             if terminated or truncated:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from agents.common.sb3_batch import make_batch
-from agents.training.episodes import Episode, Wrap, play
+from agents.training.episodes import Episode, Wrap, check_episodes_end, play
 from pendulum_envs import is_native
 from pendulum_envs.checks import check_count
 from pendulum_envs.tasks.base import Task
@@ -93,8 +93,7 @@ def run_episodes(
     """Play one deterministic episode from each of the seeds `seed`, `seed + 1`, ..."""
     if n_episodes is not None:
         check_count("n_episodes", n_episodes)
-    if env_kwargs.get("max_episode_steps") == -1 and "duration" not in env_kwargs:
-        raise ValueError("episodes that never end cannot be scored; set max_episode_steps")
+    check_episodes_end(env_kwargs, "scored")
     if not is_native(env_id):
         return Episodes(
             None, play(policy, env_id, n_episodes or DEFAULT_EPISODES, seed, {}, wrapper, env_kwargs)

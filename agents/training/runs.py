@@ -21,6 +21,8 @@ import numpy as np
 import pandas as pd
 import torch as th
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.logger import configure
+from stable_baselines3.common.utils import configure_logger
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from agents.common.algorithm import check_finite_weights, check_model_file
@@ -32,6 +34,7 @@ from agents.training.evaluation import Episodes
 from agents.training.figures import save_learning_curve
 from agents.training.history import EVALUATION_COLUMNS, History
 from agents.training.migration import alias_moved_modules, without_ignored_options
+from agents.training.normalised import take_raw_observations
 
 SETTINGS, RECIPE, MODEL, BEST_MODEL = "run.json", "recipe.pkl", "model.zip", "best_model.zip"
 EPISODES, EVALUATIONS, CURVE = "episodes.csv", "evaluations.csv", "learning_curve.png"
@@ -120,9 +123,17 @@ class Run:
         with zipfile.ZipFile(path) as archive:
             _restore_normalisation(archive, env)
             agent.set_env(env)
-            if for_training and _BUFFER in archive.namelist():
-                agent.load_replay_buffer(io.BytesIO(archive.read(_BUFFER)))  # type: ignore[attr-defined]
+        if for_training:
+            self._restore_buffer(agent)
+            _restore_search_point(agent)
         return agent
+
+    def _restore_buffer(self, agent: Any) -> None:
+        """The last checkpoint's. The best model has none of its own."""
+        if (self.folder / MODEL).exists():
+            with reading(self.folder / MODEL), zipfile.ZipFile(self.folder / MODEL) as archive:
+                if _BUFFER in archive.namelist():
+                    agent.load_replay_buffer(io.BytesIO(archive.read(_BUFFER)))
 
     def resume(self, log: "RunLog") -> BaseAlgorithm:
         """The agent at the last checkpoint, or a new one if there is none. `log` is filled up to there."""
@@ -130,16 +141,29 @@ class Run:
             left_by_a_kill.unlink()
         shutil.rmtree(self.folder / _SUCCESSOR, ignore_errors=True)
         if not (self.folder / MODEL).exists():
-            return self.recipe.build(self.seed)
-        agent = self.load_agent(for_training=True)
+            return self._with_own_board(self.recipe.build(self.seed))
+        agent = self._with_own_board(self.load_agent(for_training=True))
         agent.set_random_seed(
             int(np.random.SeedSequence([self.seed, agent.num_timesteps]).generate_state(1)[0])
         )
-        _restore_search_point(agent)
         for name, rows in ((EPISODES, log.episode_rows), (EVALUATIONS, log.evaluation_rows)):
             table = self._checkpoint_table(name)
             table = table[table["timesteps"] <= agent.num_timesteps].astype(object)
             rows += table.where(table.notna(), None).to_numpy().tolist()
+        return agent
+
+    def _with_own_board(self, agent: Any) -> BaseAlgorithm:
+        """A folder in `tensorboard_log` for this run alone. SB3 would add to whichever run was the last."""
+        if agent.tensorboard_log is None:
+            return agent
+        if hasattr(agent, "tensorboard_run"):
+            formats = ["tensorboard", "stdout"] if agent.verbose else ["tensorboard"]
+            agent.set_logger(configure(str(Path(agent.tensorboard_log, agent.tensorboard_run)), formats))
+        else:
+            agent.set_logger(
+                configure_logger(agent.verbose, agent.tensorboard_log, f"{self.name}-{self.seed}")
+            )
+            agent.tensorboard_run = Path(agent.logger.dir).name  # saved with the model
         return agent
 
     def _checkpoint_table(self, name: str) -> pd.DataFrame:
@@ -167,6 +191,13 @@ class Run:
         if self.folder.name == _SUCCESSOR:
             self.folder = self.folder.parent
             _take_over(self.folder)
+
+
+def load_run(folder: str | Path, best: bool = False) -> BaseAlgorithm:
+    """A run's last agent, or its best, with its env and buffer. Its `predict` takes raw observations."""
+    agent = Run(folder).load_agent(best, for_training=True)
+    take_raw_observations(agent)
+    return agent
 
 
 def _save_agent(path: Path, agent: BaseAlgorithm, members: Mapping[str, bytes]) -> None:
@@ -228,9 +259,21 @@ class RunLog(History):
 
     def on_evaluation(self, episodes: Episodes) -> None:
         last = dict(zip(EVALUATION_COLUMNS, self.evaluation_rows[-1], strict=True))
+        self._tell_the_logger(last)
         if last["return"] >= self.run.best_return():
             self.run.save_best(self.model, last["return"])
         self.stop |= self._until_solved and bool(last["solved"])
+
+    def _tell_the_logger(self, evaluation: Mapping[str, Any]) -> None:
+        """Under the names that SB3's `EvalCallback` uses, so that TensorBoard overlays the two."""
+        for name, column in (
+            ("mean_reward", "return"),
+            ("success_rate", "solved_share"),
+            ("solved", "solved"),
+        ):
+            if evaluation[column] is not None:
+                self.logger.record(f"eval/{name}", float(evaluation[column]))
+        self.logger.dump(self.model.num_timesteps)
 
     def _on_training_start(self) -> None:
         super()._on_training_start()

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from pendulum_envs.rendering.window import Window
 
 RENDER_MODES = ["human", "rgb_array"]
-MAX_SIDE = 8192
+MIN_SIDE, MAX_SIDE = 16, 8192
 
 
 class Rendering:
@@ -55,7 +55,7 @@ class Rendering:
 
     @render_size.setter
     def render_size(self, size: tuple[int, int]) -> None:
-        check_size("render_size", plain(size), 16, MAX_SIDE)
+        check_size("render_size", plain(size), MIN_SIDE, MAX_SIDE)
         self._close_window()
         self._size = plain(size)
 

@@ -40,7 +40,7 @@ class View:
 
     def __init__(self, pose: Pose, size: tuple[int, int], overlay: bool, dt: float) -> None:
         self._looks, self._overlay = _looks(pose, size, overlay, dt), overlay
-        self._centre = Vector2(size) / 2
+        self._centre = self._origin = Vector2(size) / 2
         self._pen = pen = min(size[0] / 640, size[1] / 400)
         self._size = functools.cache(lambda pixels: max(1, round(pixels * pen)))
         self._text = functools.cache(lambda words: text(words, max(4, round(22 * pen)), INK))
@@ -68,6 +68,7 @@ class View:
         origin = self._centre - Vector2(joints[0].x - min(max(joints[0].x, -still), still), 0) * (
             not pose.arm
         )
+        self._origin = origin
         if self._overlay:
             self._draw_trail(canvas, origin, step, joints[-1])
         joints = [origin + joint for joint in joints]
@@ -82,6 +83,13 @@ class View:
             self._draw_goal(canvas, pose)
             self._draw_numbers(canvas, [str(step), f"{height:.2f}", f"{episode_return:.1f}"])
         return frame
+
+    def to_pixels(self, point: np.ndarray) -> Vector2:
+        """Where a point, in m to the right and up, is in the last frame."""
+        return self._origin + self._pixels(point.tolist())
+
+    def to_metres(self, pixel: Vector2) -> np.ndarray:
+        return np.array(pixel - self._origin) * (1, -1) / self._scale
 
     def _pixels(self, point: tuple[float, float]) -> Vector2:
         return Vector2(point[0], -point[1]) * self._scale

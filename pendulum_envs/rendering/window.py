@@ -14,14 +14,16 @@ _open_windows: weakref.WeakSet["Window"] = weakref.WeakSet()
 
 
 class Window:
-    def __init__(self, title: str, size: tuple[int, int]) -> None:
+    def __init__(self, title: str, size: tuple[int, int], interactive: bool = False) -> None:
+        """An `interactive` one can be resized, and takes the keys. Else they stay for the user's code."""
         self.closed = False  # by the user or by the program; frames are then dropped
-        self._title, self._size = title, size
+        self.lag = 0.0  # seconds by which the last frame was late
+        self._title, self._size, self._interactive = title, size, interactive
         self._open()
 
     def _open(self) -> None:
         pygame.display.init()
-        self._window = video.Window(self._title, self._size)
+        self._window = video.Window(self._title, self._size, resizable=self._interactive)
         self._renderer = video.Renderer(self._window, accelerated=0)
         self._due = time.perf_counter()
         _open_windows.add(self)
@@ -31,24 +33,30 @@ class Window:
         """False where there is no screen, and SDL draws into memory instead."""
         return pygame.display.get_driver() != "offscreen"
 
-    def show(self, frame: np.ndarray, dt: float) -> None:
-        """`dt` seconds after the last."""
+    @property
+    def size(self) -> tuple[int, ...]:
+        return self._size if self.closed else tuple(self._window.size)
+
+    def show(self, frame: np.ndarray, dt: float) -> list[pygame.event.Event]:
+        """`dt` seconds after the last. Returns the events since then."""
         if self.closed:
-            return
+            return []
         if not pygame.display.get_init():  # another library called pygame.quit(), which took our window
             self._window.destroy()  # now: later it could destroy a new window at the same address
             self._open()
         # Catch up after a late frame, but not after a pause.
         self._due = max(self._due + dt, time.perf_counter() - 0.1)
-        time.sleep(max(0.0, self._due - time.perf_counter()))
+        early = self._due - time.perf_counter()
+        self.lag = max(0.0, -early)
+        time.sleep(max(0.0, early))
         video.Texture.from_surface(self._renderer, canvas_of(frame)).draw()
         self._renderer.present()
-        for event in pygame.event.get(
-            exclude=(pygame.KEYDOWN, pygame.KEYUP)
-        ):  # keys stay for the user's code
+        events = pygame.event.get(exclude=None if self._interactive else (pygame.KEYDOWN, pygame.KEYUP))
+        for event in events:
             for window in list(_open_windows):
                 if event.type == pygame.WINDOWCLOSE and event.window is window._window:
                     window.close()
+        return events
 
     def arrow_keys(self) -> int:
         """-1 for the left arrow, +1 for the right, else 0."""
