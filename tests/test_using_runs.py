@@ -126,6 +126,7 @@ def test_a_video_shows_the_episodes_that_were_asked_for(name, stride):
     [
         ({"path": "v.avi"}, ".gif, .mp4"),
         ({"n_episodes": 0}, "n_episodes"),
+        ({"env_id": gym.make(CART_POLE)}, "must be an id"),
         ({"seed": -1}, "seed"),
         ({"max_episode_steps": -1}, "never end"),
         ({"render_mode": "human"}, "render_mode"),
@@ -141,6 +142,11 @@ def test_a_video_that_fails_says_why_and_leaves_the_old_one(arguments, words):
     with pytest.raises((ValueError, TypeError), match=words):
         record(**arguments)
     assert old.read_text() == "old" and list(Path().iterdir()) == [old]
+
+
+def test_an_mp4_of_any_size_is_written_without_a_word(capfd, caplog):
+    video = record(lambda _: [0.0], CART_POLE, "v.mp4", render_size=(33, 21), **SHORT)
+    assert iio.immeta(Path(video))["size"] == (34, 22) and capfd.readouterr().err == caplog.text == ""
 
 
 def test_a_notebook_holds_its_videos_after_the_files_are_gone():

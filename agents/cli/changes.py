@@ -27,9 +27,9 @@ def changed_env_kwargs(recipe: Recipe, changes: Mapping[str, Any]) -> dict[str, 
         raise ValueError("render_mode cannot be set: the command chooses it")
     if changes and (new := _spaces(recipe, changes)) != (own := _spaces(recipe, {})):
         kind = next(kind for kind in own if own[kind] != new[kind])
+        names = ", ".join(_to_blame(recipe, changes, own))
         raise ValueError(
-            f"{', '.join(_to_blame(recipe, changes, own))} would change the {kind} space to {new[kind]}, "
-            f"but the policy has {own[kind]}"
+            f"{names} would change the {kind} space, so the policy would have to be trained anew"
         )
     return _env_kwargs(recipe, changes)
 
@@ -40,8 +40,9 @@ def _env_kwargs(recipe: Recipe, changes: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _spaces(recipe: Recipe, changes: Mapping[str, Any]) -> dict[str, gym.Space]:
-    with gym.make(namespaced(recipe.env_id), **_env_kwargs(recipe, changes)) as env:
-        return {"observation": env.observation_space, "action": env.action_space}
+    env = gym.make(namespaced(recipe.env_id), **_env_kwargs(recipe, changes))
+    env.close()
+    return {"observation": env.observation_space, "action": env.action_space}
 
 
 def _to_blame(recipe: Recipe, changes: Mapping[str, Any], own: dict[str, gym.Space]) -> list[str]:

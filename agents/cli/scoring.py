@@ -11,6 +11,7 @@ from agents.cli.changes import changed_env_kwargs, env_names
 from agents.cli.options import Best, EnvSettings, RunFolder, StartSeed
 from agents.cli.parsing import parse_grid, parse_settings
 from agents.training import evaluation
+from agents.training.episodes import refuse_endless
 from agents.training.runs import Run
 
 VERDICTS = {True: "solved", False: "not solved", None: "no verdict"}
@@ -37,7 +38,9 @@ def evaluate(
     if empty := [name for name, values in grid.items() if not values]:
         raise ValueError(f"--grid gives no values for {empty[0]}")
     cells = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
-    plants = [changed_env_kwargs(run.recipe, fixed | cell) for cell in cells]  # any mistake shows at once
+    plants = [changed_env_kwargs(run.recipe, fixed | cell) for cell in cells]
+    for plant in plants:  # any mistake shows before the first is played
+        refuse_endless(plant, "scored")
     agent = run.load_agent(best)
 
     def score_on(plant: dict[str, Any]) -> evaluation.Evaluation:

@@ -55,7 +55,7 @@ def _on_screen(env_id: str, env_kwargs: dict[str, Any], driven: bool) -> Iterato
     from pendulum_envs.rendering.console import Console  # pygame loads only now
 
     duration = min(gym.make(namespaced(env_id), **env_kwargs).get_wrapper_attr("duration"), FOR_EVER)
-    own = {"render_mode": "rgb_array", "duration": int(duration), "max_episode_steps": -1}
+    own: dict[str, Any] = {"render_mode": "rgb_array", "duration": int(duration), "max_episode_steps": -1}
     with gym.make(namespaced(env_id), **env_kwargs | own) as env:
         env.reset()  # the first compiles, which would leave the window black
         console = Console(env.unwrapped, env_id, driven)

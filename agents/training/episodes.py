@@ -45,14 +45,14 @@ def as_batch_policy(policy: Any) -> Callable[[np.ndarray], np.ndarray]:
         policy.reset()
     if not hasattr(policy, "predict"):
         return lambda observations: np.array([policy(observation) for observation in observations])
-    needs_help = hasattr(policy, "get_vec_normalize_env") and not getattr(policy, "takes_raw_observations", 0)
-    normaliser = policy.get_vec_normalize_env() if needs_help else None
+    normaliser = policy.get_vec_normalize_env() if hasattr(policy, "get_vec_normalize_env") else None
+    predict = getattr(policy, "predict_normalised", policy.predict)  # `load_run`'s would normalise again
     memory = None  # of a recurrent policy
 
     def act(observations: np.ndarray) -> np.ndarray:
         nonlocal memory
         inputs = normaliser.normalize_obs(observations) if normaliser else observations
-        actions, memory = policy.predict(inputs, state=memory, deterministic=True)
+        actions, memory = predict(inputs, state=memory, deterministic=True)
         return actions
 
     return act
@@ -73,7 +73,14 @@ def _checked(actions: np.ndarray, space: gym.Space, env_id: str) -> np.ndarray:
     return actions
 
 
-def check_episodes_end(env_kwargs: Mapping[str, Any], to_be: str) -> None:
+def check_env_id(env_id: Any) -> None:
+    if not isinstance(env_id, str):
+        raise TypeError(
+            f"env_id must be an id, with the env's arguments and any wrapper= after it; got {env_id}"
+        )
+
+
+def refuse_endless(env_kwargs: Mapping[str, Any], to_be: str) -> None:
     if env_kwargs.get("max_episode_steps") == -1 and "duration" not in env_kwargs:
         raise ValueError(f"episodes that never end cannot be {to_be}; set max_episode_steps")
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from agents.common.sb3_batch import make_batch
-from agents.training.episodes import Episode, Wrap, check_episodes_end, play
+from agents.training.episodes import Episode, Wrap, check_env_id, play, refuse_endless
 from pendulum_envs import is_native
 from pendulum_envs.checks import check_count
 from pendulum_envs.tasks.base import Task
@@ -91,9 +91,10 @@ def run_episodes(
     **env_kwargs: Any,
 ) -> Episodes:
     """Play one deterministic episode from each of the seeds `seed`, `seed + 1`, ..."""
+    check_env_id(env_id)
     if n_episodes is not None:
         check_count("n_episodes", n_episodes)
-    check_episodes_end(env_kwargs, "scored")
+    refuse_endless(env_kwargs, "scored")
     if not is_native(env_id):
         return Episodes(
             None, play(policy, env_id, n_episodes or DEFAULT_EPISODES, seed, {}, wrapper, env_kwargs)

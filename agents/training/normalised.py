@@ -17,13 +17,17 @@ class Normalising(BaseAlgorithm):
     Within `learn` it is the plain algorithm again, since that and its callbacks normalise by themselves.
     """
 
-    takes_raw_observations = True
+    _learning = False
     _statistics_learn = True  # the recipe may have fixed them
 
     def predict(self, observation: Any, *args: Any, **kwargs: Any) -> Any:
         normaliser = self.get_vec_normalize_env()
-        if normaliser and self.takes_raw_observations and not _is_latest_of(normaliser, observation):
+        if normaliser and not self._learning and not _is_latest_of(normaliser, observation):
             observation = normaliser.normalize_obs(self._checked(observation))
+        return self.predict_normalised(observation, *args, **kwargs)
+
+    def predict_normalised(self, observation: Any, *args: Any, **kwargs: Any) -> Any:
+        """The algorithm's own `predict`."""
         return super().predict(observation, *args, **kwargs)
 
     def _checked(self, observation: Any) -> Any:
@@ -42,7 +46,7 @@ class Normalising(BaseAlgorithm):
             self._set_learning(False)
 
     def _set_learning(self, learning: bool) -> None:
-        self.takes_raw_observations = not learning
+        self._learning = learning
         if normaliser := self.get_vec_normalize_env():
             normaliser.training = learning and self._statistics_learn
 
@@ -58,7 +62,7 @@ class Normalising(BaseAlgorithm):
         super().set_env(env, force_reset)
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "takes_raw_observations", "_statistics_learn"]
+        return [*super()._excluded_save_params(), "_learning", "_statistics_learn"]
 
 
 def _is_latest_of(normaliser: VecNormalize, observation: Any) -> bool:
@@ -76,6 +80,6 @@ def take_raw_observations(agent: Any) -> None:
     """An agent whose env does not normalise observations stays as it is."""
     normaliser = agent.get_vec_normalize_env()
     if normaliser and normaliser.norm_obs:
-        agent.__class__ = _normalising(type(agent))
+        agent.__class__ = _normalising(agent.__class__)
         agent._statistics_learn = normaliser.training
         agent._set_learning(False)

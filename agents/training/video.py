@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from agents.common.storage import replacing
-from agents.training.episodes import Wrap, check_episodes_end, step_through
+from agents.training.episodes import Wrap, check_env_id, refuse_endless, step_through
 from agents.training.evaluation import FIRST_SEED
 from pendulum_envs import namespaced
 from pendulum_envs.checks import check_choice, check_count
@@ -49,6 +49,7 @@ def record(
     **env_kwargs: Any,
 ) -> Video:
     """Write episodes without exploration to a `.gif` or an `.mp4`. The other arguments are `evaluate`'s."""
+    check_env_id(env_id)
     path, suffix = Path(path), Path(path).suffix.lower()
     check_choice("the video's ending", suffix, MOST_FPS)
     check_count("n_episodes", n_episodes)
@@ -57,7 +58,7 @@ def record(
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; give the video's own name")
     if not wrapper:  # which may end them itself
-        check_episodes_end(env_kwargs, "filmed")
+        refuse_endless(env_kwargs, "filmed")
     env = gym.make(namespaced(env_id), **env_kwargs)
     with wrapper(env) if wrapper else env as env, replacing(path) as file:
         core = env.unwrapped
@@ -91,9 +92,14 @@ def _as_gif(frames: Iterable[np.ndarray], frame_seconds: float) -> bytes:
 
 
 def _as_mp4(frames: Iterable[np.ndarray], frame_seconds: float) -> bytes:
-    file, mp4 = io.BytesIO(), ".mp4"
-    rate = ["-r", str(1 / frame_seconds)]  # `fps` would keep only two decimals
-    with imageio.get_writer(file, mp4, input_params=rate, macro_block_size=2) as writer:  # type: ignore[arg-type]
+    options: dict[str, Any] = {
+        "format": ".mp4",
+        "input_params": ["-r", str(1 / frame_seconds)],  # `fps` would keep only two decimals
+        "macro_block_size": 2,
+        "ffmpeg_log_level": "error",
+    }
+    with imageio.get_writer(file := io.BytesIO(), **options) as writer:
         for frame in frames:
-            writer.append_data(frame)
+            to_even = [(0, side % 2) for side in frame.shape[:2]]  # as players want
+            writer.append_data(np.pad(frame, [*to_even, (0, 0)], "edge"))  # type: ignore[attr-defined]
     return file.getvalue()
