@@ -17,6 +17,8 @@ from agents.ppo.swing_up import SwingUpTraining
 from agents.recipe import Recipe
 from agents.training.catalogue import RECIPES, make_agent
 from agents.training.evaluation import evaluate
+from agents.training.runs import load_run
+from agents.training.video import record
 
 __all__ = [
     "RECIPES",
@@ -35,6 +37,8 @@ __all__ = [
     "evaluate",
     "export_policy",
     "fit_constants",
+    "load_run",
     "make_agent",
     "make_vec_env",
+    "record",
 ]
