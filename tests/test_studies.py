@@ -26,6 +26,7 @@ from agents.studies.executors import Cluster, Cores
 from agents.studies.records import Job, Record
 from agents.studies.runner import run_variants
 
+OVERLAYS = ["against-steps", "against-seconds", "against-episodes"]
 SHORT = RECIPES["ngnet"].replace(total_timesteps=60_000)
 ARGUMENTS = ["study", "ngnet", "--set", "total_timesteps=60000", "--grid", "noise=1,2", "--seeds", "4"]
 
@@ -233,7 +234,7 @@ def test_a_study_far_too_short_writes_its_figures_and_does_not_claim_success(nam
     study = STUDIES[name].shortened()
     variants = {label: recipe.replace(total_timesteps=steps) for label, recipe in study.variants.items()}
     report = dataclasses.replace(study, variants=variants).run(workers=1)
-    assert {path.stem for path in report.folder.glob("*.png")} == {"curves", *figures}
+    assert {path.stem for path in report.folder.glob("*.png")} == {"curves", *OVERLAYS, *figures}
     assert "| not " in report.text and not report.results.failures
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from agents.recipe import Recipe
-from agents.training.catalogue import get_recipe
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None, "inf": math.inf, "-inf": -math.inf}
 _PIECES = re.compile(r"""  "(?:\\.|[^"])*"  |  '(?:\\.|[^'])*'  |  .  """, re.VERBOSE | re.DOTALL)
@@ -93,11 +92,15 @@ def code_folder(reference: str) -> str | None:
     return str(Path(file).resolve().parent) if file else None
 
 
-def find_recipe(reference: str) -> Recipe:
-    """One of `RECIPES`, or the user's own as `FILE.py:NAME`."""
+def recipe_name(reference: str) -> str:
+    return reference.rpartition(":")[2]
+
+
+def find_recipe(reference: str) -> str | Recipe:
+    """The user's own as `FILE.py:NAME`. One of ours stays a name, for `get_recipe` to fit to its env."""
     file, colon, name = reference.rpartition(":")
     if not colon:
-        return get_recipe(reference)
+        return reference
     if not Path(file).is_file():
         raise FileNotFoundError(f"there is no file {file}")
     sys.path.insert(0, str(code_folder(reference)))  # as when Python runs that file

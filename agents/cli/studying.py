@@ -1,13 +1,17 @@
 """The commands that run studies."""
 
+import dataclasses
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from agents.cli.options import RecipeName, Settings
-from agents.cli.parsing import find_recipe, parse_grid, parse_settings
-from agents.studies import STUDIES, Study, grid
+from agents.cli.options import Settings
+from agents.cli.parsing import find_recipe, parse_grid, parse_settings, recipe_name
+from agents.recipe import Recipe
+from agents.studies import STUDIES, Study, compare, grid
+from agents.training.catalogue import get_recipe
 from agents.training.describe import describe_recipe, fingerprint
 from pendulum_envs.checks import check_choice
 
@@ -15,6 +19,7 @@ ResultsFolder = Annotated[Path, typer.Option(help="Where the records and the rep
 Workers = Annotated[int | None, typer.Option(min=1, help="Processes; by default one for each core.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
 Quick = Annotated[bool, typer.Option("--quick", help="Two seeds and short runs.")]
+NAMES_IN_A_FOLDER = 4  # of the recipes, in the name of a report's folder
 
 
 def reproduce(
@@ -31,7 +36,14 @@ def reproduce(
 
 
 def study(
-    reference: RecipeName,
+    references: Annotated[
+        list[str], typer.Argument(metavar="RECIPE...", help="Names from `list`, or FILE.py:NAME.")
+    ],
+    envs: Annotated[
+        list[str] | None, typer.Option("--env", metavar="ID", help="Run each recipe on it. Repeat for more.")
+    ] = None,
+    steps: Annotated[int | None, typer.Option(min=1, help="The same budget in steps for all.")] = None,
+    seconds: Annotated[float | None, typer.Option(help="The same budget in CPU seconds for all.")] = None,
     choices: Annotated[
         list[str] | None, typer.Option("--grid", metavar="NAME=A,B", help="Values to try.")
     ] = None,
@@ -42,13 +54,30 @@ def study(
     workers: Workers = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Run any recipe over seeds and a grid of settings."""
-    name, recipe, fixed = reference.rpartition(":")[2], find_recipe(reference), parse_settings(settings)
-    variants = grid(recipe, parse_grid(choices), fixed) if choices else {name: recipe.replace(**fixed)}
+    """Run recipes over seeds, envs and a grid of settings, and overlay their curves."""
+    recipes, tried, fixed = _labelled(references), parse_grid(choices), parse_settings(settings)
+    if steps and "total_timesteps" in fixed:
+        raise ValueError("pass --steps or --set total_timesteps, not both")
+    fixed |= {"total_timesteps": steps} if steps else {}
     count = seeds or 5
-    tag = fingerprint([count, *map(describe_recipe, variants.values())])[:6]  # another grid, another report
-    chosen = Study(f"study-{name}-{tag}", variants, range(count))
+    if len(recipes) > 1 or envs or seconds is not None:
+        chosen: Study = compare("", recipes, envs or (), range(count), seconds, tried, fixed)
+    else:
+        ((name, recipe),) = recipes.items()
+        variants = grid(recipe, tried, fixed) if tried else {name: get_recipe(recipe, **fixed)}
+        chosen = Study("", variants, range(count))
+    # Another grid, another report.
+    identity = [count, *map(describe_recipe, chosen.variants.values()), *([seconds] if seconds else [])]
+    names = "-".join(map(recipe_name, list(recipes)[:NAMES_IN_A_FOLDER]))
+    chosen = dataclasses.replace(chosen, name=f"study-{names}-{fingerprint(identity)[:6]}")
     _run_study(chosen, seeds if quick else None, quick, out, workers, scheduler)
+
+
+def _labelled(references: list[str]) -> dict[str, str | Recipe]:
+    """By name, or with their files where two have the same name."""
+    names = {reference: recipe_name(reference) for reference in references}
+    counts = Counter(names.values())
+    return {name if counts[name] == 1 else full: find_recipe(full) for full, name in names.items()}
 
 
 def _run_study(
@@ -57,6 +86,8 @@ def _run_study(
     chosen = chosen.shortened() if quick else chosen
     report = (chosen.with_seeds(seeds) if seeds else chosen).run(out, workers, scheduler)
     print(report.text)
+    if not report.results.finished():
+        raise typer.Exit(1)
     print(f"The figures and this table are in {report.folder}")
     if report.results.failures:
         raise typer.Exit(1)

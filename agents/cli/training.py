@@ -9,10 +9,13 @@ import typer
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from agents.cli.options import RecipeName, Settings
-from agents.cli.parsing import code_folder, find_recipe, parse_settings
+from agents.cli.parsing import code_folder, find_recipe, parse_settings, recipe_name
 from agents.cli.scoring import score
 from agents.common.algorithm import DivergenceError
 from agents.common.callbacks import ProgressBar
+from agents.recipe import Recipe
+from agents.training.catalogue import get_recipe
+from agents.training.pairing import build_or_refuse, check_episodes_end, find_env, in_a_file_name, plain_id
 from agents.training.runs import Run, RunLog, locked
 
 
@@ -69,17 +72,21 @@ def train_run(run: Run, log: RunLog) -> tuple[BaseAlgorithm, bool]:
 
 def train(
     reference: RecipeName,
+    env: Annotated[str | None, typer.Option(metavar="ID", help="Ours, Gymnasium's, or module:Id.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="[default: 0]")] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="The budget, in all.")] = None,
     settings: Settings = None,
-    out: Annotated[Path | None, typer.Option(help="The run folder. [default: runs/RECIPE-SEED]")] = None,
+    out: Annotated[Path | None, typer.Option(help="The run folder. [default: runs/RECIPE[-ID]-SEED]")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the last checkpoint.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a run that is there.")] = False,
     checkpoint_seconds: Annotated[float, typer.Option(min=0, help="Time between checkpoints.")] = 30.0,
 ) -> None:
     """Train a recipe. Ctrl-C keeps what was learned."""
-    name, overrides = reference.rpartition(":")[2], parse_settings(settings)
-    folder = out or Path("runs") / f"{name}-{seed or 0}"
+    name, overrides = recipe_name(reference), parse_settings(settings)
+    stem = name if env is None else f"{name}-{in_a_file_name(env)}"
+    folder = out or Path("runs") / f"{stem}-{seed or 0}"
+    if env is not None and "env_id" in overrides:
+        raise ValueError("pass --env or --set env_id, not both")
     if resume and overwrite:
         raise ValueError("pass --resume or --overwrite, not both")
     if steps and "total_timesteps" in overrides:
@@ -87,11 +94,11 @@ def train(
     if resume:
         Run(folder)  # before the lock, which would make the folder
     else:
-        recipe = find_recipe(reference).replace(**overrides | ({"total_timesteps": steps} if steps else {}))
-        recipe.build(seed or 0)  # most bad settings fail here, before anything is written
+        recipe = _new_recipe(reference, env, overrides | ({"total_timesteps": steps} if steps else {}))
+        build_or_refuse(recipe, seed or 0)  # most bad settings fail here, before anything is written
     with locked(folder), contextlib.ExitStack() as at_the_end:
         if resume:
-            run = _reopen(folder, name, seed, steps, overrides)
+            run = _reopen(folder, name, env, seed, steps, overrides)
         else:
             run = Run.create(folder, name, recipe, seed or 0, overwrite, code_folder(reference))
             at_the_end.callback(run.discard_if_empty)
@@ -102,11 +109,24 @@ def train(
         raise typer.Exit(130)
 
 
-def _reopen(folder: Path, name: str, seed: int | None, steps: int | None, overrides: dict[str, Any]) -> Run:
+def _new_recipe(reference: str, env: str | None, overrides: dict[str, Any]) -> Recipe:
+    found = find_recipe(reference)  # first, since the user's file may register the env
+    if env is None:
+        return get_recipe(found, **overrides)
+    recipe = get_recipe(found, env_id=find_env(env), **overrides)
+    check_episodes_end(recipe)
+    return recipe
+
+
+def _reopen(
+    folder: Path, name: str, env: str | None, seed: int | None, steps: int | None, overrides: dict[str, Any]
+) -> Run:
     run = Run(folder)
-    if name != run.name or seed not in (None, run.seed) or not run.recipe.has(**overrides):
+    other_env = env is not None and plain_id(env) != plain_id(run.recipe.env_id)
+    if name != run.name or other_env or seed not in (None, run.seed) or not run.recipe.has(**overrides):
         raise ValueError(
-            f"{folder} is a run of {run.name} with seed {run.seed}; a resume can change only --steps"
+            f"{folder} is a run of {run.name} on {run.recipe.env_id} with seed {run.seed}; "
+            "a resume can change only --steps"
         )
     if steps:
         run.set_budget(steps)

@@ -49,12 +49,18 @@ def ends_solved(record: Record) -> bool:
     return not record.error and bool(record.evaluations["solved"].eq(True).iloc[-1])
 
 
-def first_solved(record: Record) -> float:
-    episodes = record.evaluations["episode"][record.evaluations["solved"].eq(True)]
-    return math.inf if record.error or episodes.empty else float(episodes.iloc[0])
+def first_solved(record: Record, column: str = "episode") -> float:
+    """In episodes, or in the evaluations' "timesteps" or "seconds"."""
+    places = record.evaluations[column][record.evaluations["solved"].eq(True)]
+    return math.inf if record.error or places.empty else float(places.iloc[0])
+
+
+def steps(record: Record) -> float:
+    return float(record.evaluations["timesteps"].max())
 
 
 def seconds(record: Record) -> float:
+    """Of CPU time spent training. The records of releases up to 0.2 have the wall clock's."""
     return float(record.evaluations["seconds"].max())
 
 
@@ -65,6 +71,12 @@ def each(measure: Callable[[Record], float], records: Iterable[Record]) -> np.nd
 def most(flags: np.ndarray) -> bool:
     """What a variant "does" is what more than half of its seeds do."""
     return bool(np.mean(flags) > 0.5)
+
+
+def interval(values: np.ndarray) -> np.ndarray:
+    """The ends of `median_interval`'s interval, over the first axis."""
+    skip = max(int(stats.binom.ppf(0.025, len(values), 0.5)) - 1, 0)
+    return np.sort(values, axis=0)[[skip, -1 - skip]]
 
 
 def median_interval(values: np.ndarray, endless: str = "never", missing: str = "not measured") -> str:
@@ -87,8 +99,8 @@ def median_interval(values: np.ndarray, endless: str = "never", missing: str = "
         return f"{median} (one seed){note}"
     if count < SEEDS_FOR_95:  # it misses only if all seeds fall on one side
         note = f" ({1 - 2 * 0.5**count:.0%}){note}"
-    skip = max(int(stats.binom.ppf(0.025, count, 0.5)) - 1, 0)
-    return f"{median} [{number(ordered[skip])}, {number(ordered[-1 - skip])}]{note}"
+    low, high = interval(ordered)
+    return f"{median} [{number(low)}, {number(high)}]{note}"
 
 
 def share_interval(flags: Iterable[object]) -> str:

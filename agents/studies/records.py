@@ -1,5 +1,6 @@
 """One run of a study: doing it, and keeping its record."""
 
+import contextlib
 import io
 import json
 import pkgutil
@@ -13,6 +14,7 @@ import numpy as np
 import pandas as pd
 import torch as th
 from gymnasium.envs.registration import EnvSpec
+from stable_baselines3.common.base_class import BaseAlgorithm
 
 from agents.common.algorithm import DivergenceError
 from agents.common.storage import FORMAT_VERSION, check_format_version, reading, replacing
@@ -20,6 +22,7 @@ from agents.recipe import Recipe
 from agents.training.describe import describe, describe_recipe, fingerprint, versions
 from agents.training.evaluation import Episodes
 from agents.training.history import History
+from agents.training.pairing import build_or_refuse
 from pendulum_envs import is_native
 
 Probe = Callable[[Any], dict[str, np.ndarray]]  # measures a trained agent, which is not kept
@@ -65,6 +68,9 @@ class Record:
         return cls(**facts | tables, arrays=arrays)
 
 
+Records = dict[str, list[Record]]  # by the variants' labels
+
+
 class _TracingHistory(History):
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe)
@@ -95,11 +101,14 @@ class Job:
         identity = json.dumps([self._settings, describe(registration), describe(self.probe)])
         return f"{fingerprint(identity)[:20]}-seed{self.seed}.npz"
 
-    def __call__(self) -> Record:
+    def _build(self) -> BaseAlgorithm:
         th.set_num_threads(1)  # so that the result does not depend on the worker's cores
         if self._registration:
             _register(self._registration)
-        agent, history, error = self.recipe.build(self.seed), _TracingHistory(self.recipe), None
+        return build_or_refuse(self.recipe, self.seed)
+
+    def __call__(self) -> Record:
+        agent, history, error = self._build(), _TracingHistory(self.recipe), None
         try:
             agent.learn(self.recipe.total_timesteps, history)
         except DivergenceError as divergence:
@@ -108,6 +117,53 @@ class Job:
         return Record(
             self.seed, self._settings, versions(), history.episodes, history.evaluations, arrays, error
         )
+
+
+class _OutOfTimeError(Exception):
+    """Not every algorithm stops when a callback returns False."""
+
+
+class _Stopwatch(History):
+    def __init__(self, recipe: Recipe, budget: float) -> None:
+        super().__init__(recipe)
+        self._budget = budget
+
+    def evaluate(self) -> None:
+        """A pilot is only timed."""
+
+    def _stop_if_late(self) -> None:
+        if self.cpu_seconds >= self._budget:
+            raise _OutOfTimeError
+
+    def _on_rollout_start(self) -> None:
+        self._stop_if_late()  # `_on_step` may be skipped until an episode ends
+
+    def _on_step(self) -> bool:
+        self._stop_if_late()
+        return super()._on_step()
+
+
+class Pilot(Job):
+    """Finds how many steps a recipe takes in so many CPU seconds. Its record has them in `arrays["steps"]`.
+
+    The runs then get that budget in steps. A clock that stopped them would cut their schedules short, and
+    one that drove the schedules would make another run of the same seed each time.
+    """
+
+    def __init__(self, recipe: Recipe, seconds: float) -> None:
+        super().__init__(recipe.replace(total_timesteps=10**12), seed=0)
+        self.seconds = float(seconds)
+
+    @property
+    def file_name(self) -> str:
+        return f"pilot-{self.seconds!r}s-{super().file_name}"
+
+    def __call__(self) -> Record:
+        agent, watch = self._build(), _Stopwatch(self.recipe, self.seconds)
+        with contextlib.suppress(_OutOfTimeError, DivergenceError):
+            agent.learn(self.recipe.total_timesteps, watch)
+        steps = np.array(max(1, round(agent.num_timesteps * self.seconds / watch.cpu_seconds)))
+        return Record(self.seed, self._settings, versions(), pd.DataFrame(), pd.DataFrame(), {"steps": steps})
 
 
 def _register(spec: EnvSpec) -> None:

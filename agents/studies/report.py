@@ -1,21 +1,29 @@
-"""The tables and the figure that every study gets."""
+"""The tables that every study gets."""
 
-import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from agents.common.storage import if_writable, replacing
+from agents.recipe import Recipe
 from agents.studies import measures
+from agents.studies.curves import draw_spread, training_curves
 from agents.studies.measures import each, median_interval
-from agents.studies.records import Record
-from agents.training.figures import panels, running_mean
+from agents.studies.records import Record, Records
+from agents.training.landmarks import training_note
 
-Records = dict[str, list[Record]]
+__all__ = [
+    "Records",
+    "caption",
+    "draw_spread",
+    "markdown_table",
+    "save_runs_csv",
+    "summary_table",
+    "training_curves",
+]
 
 _COLUMNS = [
     "last 100 training episodes",
@@ -43,11 +51,13 @@ def caption(records: Records) -> str:
     )
 
 
-def summary_table(records: Records) -> str:
+def summary_table(records: Records, recipes: Mapping[str, Recipe]) -> str:
     rows = []
     for label, runs in records.items():
         last, greedy, first, solved = (each(measure, runs) for measure in _MEASURES)
         returns = [median_interval(last, missing="no episode ended"), median_interval(greedy)]
+        if note := training_note(recipes[label]):
+            returns[0] += f"; {note}"
         if measures.have_verdicts(runs):
             rows.append([label, *returns, median_interval(first), measures.share_interval(solved)])
         else:
@@ -60,7 +70,9 @@ def _measured(run: Record, judged: bool) -> dict[str, Any]:
     return dict(zip(_COLUMNS, cells if judged else [*cells[:2], None, None], strict=True))
 
 
-def save_runs_csv(path: Path, records: Records, files: dict[tuple[str, int], Path]) -> None:
+def save_runs_csv(
+    path: Path, records: Records, recipes: Mapping[str, Recipe], files: dict[tuple[str, int], Path]
+) -> None:
     rows = [
         {
             "variant": re.sub(r"^(?=\s*[=+\-@])", "'", label),  # or a spreadsheet would run it as a formula
@@ -69,39 +81,13 @@ def save_runs_csv(path: Path, records: Records, files: dict[tuple[str, int], Pat
             "seconds": measures.seconds(run),
             "error": run.error,
             "record": files[label, run.seed].name,
+            "env": recipes[label].env_id,
+            "steps": measures.steps(run),
+            "total_timesteps": run.settings["total_timesteps"],
+            "training episodes": training_note(recipes[label]),
         }
         for label, runs in records.items()
         for run in runs
     ]
     with if_writable(path), replacing(path) as file:
         pd.DataFrame(rows).to_csv(file, index=False)
-
-
-def draw_spread(axes: Any, curves: list[pd.Series], colour: str, label: str) -> None:
-    """The median over seeds, with the middle half and the whole range as bands."""
-    table = pd.concat(curves, axis=1).sort_index().ffill()
-    if table.empty:
-        return
-    low, lower, median, upper, high = table.astype(float).quantile([0, 0.25, 0.5, 0.75, 1], axis=1).to_numpy()
-    axes.fill_between(table.index, low, high, color=colour, alpha=0.12, lw=0)
-    axes.fill_between(table.index, lower, upper, color=colour, alpha=0.25, lw=0)
-    axes.plot(table.index, median, color=colour, lw=1.2, label=label)
-
-
-def training_curves(runs: list[Record]) -> list[pd.Series]:
-    return [running_mean(run.episodes).set_axis(run.episodes["episode"]) for run in runs]
-
-
-def save_curves(path: Path, records: Records) -> None:
-    columns = min(len(records), 4 if len(records) in (4, 7, 8) else 3)
-    size = (3.6, 2.7) if columns > 1 else (6.0, 4.0)
-    one_env = len({runs[0].settings["env_id"] for runs in records.values()}) == 1
-    with panels(path, math.ceil(len(records) / columns), columns, size, sharey=one_env) as grid:
-        for axes, (label, runs) in zip(grid.flat, records.items(), strict=False):
-            greedy = [run.evaluations.groupby("episode")["return"].last() for run in runs]
-            draw_spread(axes, training_curves(runs), "saddlebrown", "training, mean of 100")
-            draw_spread(axes, greedy, "C2", "without exploration")
-            axes.set(title=f"{label} ({len(runs)} seeds)", xlabel="episode", ylabel="return")
-        grid[0, 0].figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
-        for axes in np.ravel(grid)[len(records) :]:
-            axes.remove()

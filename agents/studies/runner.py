@@ -3,19 +3,23 @@
 import contextlib
 import importlib
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import cloudpickle
 from tqdm import tqdm
 
 from agents.recipe import Recipe
 from agents.studies.executors import Cluster, Cores
-from agents.studies.records import Job, Probe, Record
+from agents.studies.records import Job, Pilot, Probe, Record, Records
 from agents.training.catalogue import get_recipe
-from pendulum_envs.checks import check_count
+from agents.training.pairing import RefusedError
+from pendulum_envs.checks import check_count, check_positive
+
+Key = TypeVar("Key")
 
 
 @dataclass
@@ -23,6 +27,10 @@ class Results:
     records: dict[str, list[Record]]  # by label, in the order of the seeds; diverged runs among them
     failures: dict[tuple[str, int], str]  # runs that gave no result, by label and seed; they are tried again
     files: dict[tuple[str, int], Path]
+    refusals: dict[str, str] = field(default_factory=dict)  # why a variant could not even be built
+
+    def finished(self) -> Records:
+        return {label: runs for label, runs in self.records.items() if runs}
 
 
 class _Stored(NamedTuple):
@@ -58,8 +66,14 @@ def run_variants(
     workers: int | None = None,
     scheduler: str | None = None,
     probe: Probe | None = None,
+    seconds: float | None = None,
 ) -> Results:
-    """Run each variant on each seed, unless `folder` has a record that the same code made."""
+    """Run each variant on each seed, unless `folder` has a record that the same code made.
+
+    With `seconds`, each variant gets the steps that a `Pilot` of it takes in that much CPU time.
+    """
+    if seconds is not None:
+        check_positive("seconds", seconds)
     seeds, folder = list(dict.fromkeys(seeds)), Path(folder)
     check_count("the number of seeds", len(seeds))
     for seed in seeds:
@@ -70,30 +84,58 @@ def run_variants(
             raise ValueError("pass workers or scheduler, not both: a cluster has its own workers")
     folder.mkdir(parents=True, exist_ok=True)
     importlib.invalidate_caches()  # the user may just have written a module
-    names: dict[tuple[str, int], str] = {}
-    jobs: dict[str, bytes] = {}  # by name, since two variants may be the same
-    failures: dict[tuple[str, int], str] = {}
-    for seed, (label, recipe) in itertools.product(seeds, variants.items()):
-        try:
-            job = Job(recipe, int(seed), probe)
-            name = job.file_name
-            jobs[name], names[label, seed] = cloudpickle.dumps(job), name
-        except Exception as error:  # pickling runs the user's code
-            failures[label, seed] = f"it cannot be sent to a worker: {error}"
+    ready, failures = dict(variants), dict[tuple[str, int], str]()
     with contextlib.closing(Cluster(scheduler) if scheduler else Cores(workers)) as pool:
-        done, errors = _complete(jobs, folder, pool)
+        if seconds is not None:
+            pilots = {label: partial(Pilot, recipe, seconds) for label, recipe in variants.items()}
+            timed, errors = _send(pilots, folder, pool, "pilots")
+            failures = {(label, seed): error for label, error in errors.items() for seed in seeds}
+            ready = {
+                label: variants[label].replace(total_timesteps=int(pilot.record.arrays["steps"]))
+                for label, pilot in timed.items()
+            }
+        runs = {
+            (label, seed): partial(Job, recipe, int(seed), probe)
+            for seed, (label, recipe) in itertools.product(seeds, ready.items())
+        }
+        done, run_errors = _send(runs, folder, pool, "runs")
+    failures |= run_errors
+    refused = f"{RefusedError.__name__}: "  # a worker sends its errors as text
     return Results(
+        {label: [done[label, seed].record for seed in seeds if (label, seed) in done] for label in variants},
+        {run: error.removeprefix(refused) for run, error in failures.items()},
+        {run: stored.path for run, stored in done.items()},
         {
-            label: [done[name].record for seed in seeds if (name := names.get((label, seed), "")) in done]
-            for label in variants
+            label: error.removeprefix(refused)
+            for (label, _), error in failures.items()
+            if error.startswith(refused)
         },
-        failures | {run: errors[name] for run, name in names.items() if name in errors},
-        {run: done[name].path for run, name in names.items() if name in done},
+    )
+
+
+def _send(
+    makers: Mapping[Key, Callable[[], Job]], folder: Path, pool: Cores | Cluster, title: str
+) -> tuple[dict[Key, _Stored], dict[Key, str]]:
+    """A record or an error for each key."""
+    names: dict[Key, str] = {}
+    jobs: dict[str, bytes] = {}  # by name, since two variants may be the same
+    unsent: dict[Key, str] = {}
+    for key, make in makers.items():
+        try:
+            job = make()
+            name = job.file_name
+            jobs[name], names[key] = cloudpickle.dumps(job), name
+        except Exception as error:  # pickling runs the user's code
+            unsent[key] = f"it cannot be sent to a worker: {error}"
+    done, errors = _complete(jobs, folder, pool, title)
+    return (
+        {key: done[name] for key, name in names.items() if name in done},
+        unsent | {key: errors[name] for key, name in names.items() if name in errors},
     )
 
 
 def _complete(
-    jobs: Mapping[str, bytes], folder: Path, pool: Cores | Cluster
+    jobs: Mapping[str, bytes], folder: Path, pool: Cores | Cluster, title: str
 ) -> tuple[dict[str, _Stored], dict[str, str]]:
     """A record or an error for each job."""
     done: dict[str, _Stored] = {}
@@ -106,7 +148,7 @@ def _complete(
                 break
     missing = {name: job for name, job in jobs.items() if name not in done}
     for name, outcome in tqdm(
-        pool.run(missing), "runs", len(jobs), initial=len(done), unit="run", disable=not missing
+        pool.run(missing), title, len(jobs), initial=len(done), unit="run", disable=not missing
     ):
         if isinstance(outcome, str):
             errors[name] = outcome

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from agents.common.storage import replacing
 from agents.recipe import Recipe
-from agents.studies import report
+from agents.studies import curves, report
 from agents.studies.measures import Claim
 from agents.studies.records import Probe
 from agents.studies.runner import Results, run_variants
@@ -30,6 +30,7 @@ class Study:
     description: str = ""
     analyse: Callable[[report.Records, Path], list[Claim]] | None = None  # may draw figures into the folder
     probe: Probe | None = None
+    seconds: float | None = None  # of CPU time for each run, in the place of its recipe's steps
 
     def with_seeds(self, count: int) -> "Study":
         seeds = range(self.seeds[0], self.seeds[0] + count)
@@ -43,7 +44,8 @@ class Study:
         }
         description = f"A quick run, too short to judge anything by: {self.description}"
         changes = {"name": f"{self.name}-quick", "variants": variants, "description": description}
-        return dataclasses.replace(self, seeds=self.seeds[:QUICK_SEEDS], **changes)  # type: ignore[arg-type]
+        seconds = self.seconds and self.seconds / QUICK_SHARE
+        return dataclasses.replace(self, seeds=self.seeds[:QUICK_SEEDS], seconds=seconds, **changes)  # type: ignore[arg-type]
 
     def run(
         self, out: str | Path = "results", workers: int | None = None, scheduler: str | None = None
@@ -51,14 +53,18 @@ class Study:
         """Records go in `out/records`, which all studies share, and the report in `out/<name>`."""
         folder = Path(out) / self.name
         results = run_variants(
-            self.variants, self.seeds, Path(out) / "records", workers, scheduler, self.probe
+            self.variants, self.seeds, Path(out) / "records", workers, scheduler, self.probe, self.seconds
         )
-        records = {label: runs for label, runs in results.records.items() if runs}
+        results.failures = self._failures(results)
         parts = [f"# {self.name}\n", self.description]
-        if records:
-            report.save_curves(folder / "curves.png", records)
-            report.save_runs_csv(folder / "runs.csv", records, results.files)
-            parts += [f"\n{report.caption(records)}\n", report.summary_table(records)]
+        if self.seconds is not None:
+            parts.append(f"\nEach run has the steps that fit in {self.seconds:g} CPU seconds on one core.")
+        if records := results.finished():
+            curves.save_curves(folder / "curves.png", records, self.variants)
+            curves.save_overlays(folder, records, self.variants)
+            report.save_runs_csv(folder / "runs.csv", records, self.variants, results.files)
+            parts.append(f"\n{report.caption(records)}\n")
+        parts += self._tables(results)
         if self.analyse and not results.failures:
             parts.append(report.markdown_table(Claim._fields, self.analyse(records, folder)))
         diverged = {
@@ -70,3 +76,10 @@ class Study:
         with replacing(folder / "report.md") as file:
             file.write(text.encode())
         return Report(folder, text, results)
+
+    def _failures(self, results: Results) -> dict[tuple[str, int], str]:
+        return results.failures
+
+    def _tables(self, results: Results) -> list[str]:
+        records = results.finished()
+        return [report.summary_table(records, self.variants)] if records else []

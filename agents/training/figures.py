@@ -1,6 +1,7 @@
 """The look that all figures share, and the learning curve of one run."""
 
 import contextlib
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,16 @@ from typing import Any
 import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from agents.common.storage import if_writable, replacing
 
+# Okabe and Ito's colours, which the colour-blind can tell apart, without the yellow that print loses.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+EVALUATION_COLOUR, TRAINING_COLOUR = COLOURS[:2]
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # labels are the user's text
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
@@ -20,7 +26,9 @@ STYLE: dict[Any, Any] = {
     "grid.alpha": 0.25,
     "legend.frameon": False,
     "font.size": 9,
+    "pdf.fonttype": 42,  # TrueType: journals refuse the default, Type 3
 }
+SOLVED_LINE: dict[str, Any] = {"color": "0.35", "ls": (0, (1, 2)), "lw": 1.2}
 MEAN_WINDOW = 100  # episodes, as in paper 1
 
 
@@ -28,32 +36,60 @@ MEAN_WINDOW = 100  # episodes, as in paper 1
 def panels(
     path: Path, rows: int, columns: int, size: tuple[float, float] = (4, 2.9), **sharing: Any
 ) -> Iterator[Any]:
-    """A grid of axes, each `size` inches, which is saved as a PNG at the end."""
+    """A grid of axes, each `size` inches, which is saved at the end as a PNG, and as a PDF beside it."""
     with matplotlib.rc_context(STYLE):
-        figure = Figure((size[0] * columns, size[1] * rows), dpi=110, layout="constrained")
+        figure = Figure((size[0] * columns, size[1] * rows), dpi=150, layout="constrained")
         yield figure.subplots(rows, columns, squeeze=False, **sharing)
+        _wrap_titles(figure)
         with if_writable(path), replacing(path) as file:
             figure.savefig(file, format="png")
+        with if_writable(pdf := path.with_suffix(".pdf")), replacing(pdf) as file:
+            figure.savefig(file, format="pdf", dpi=300, metadata={"CreationDate": None})
 
 
-def running_mean(episodes: pd.DataFrame) -> pd.Series:
-    return episodes["return"].astype(float).rolling(MEAN_WINDOW, min_periods=1).mean()
+def _wrap_titles(figure: Any) -> None:
+    """The layout makes room for a title's height, but not for its width."""
+    figure.get_layout_engine().execute(figure)
+    for axes in figure.axes:
+        text = axes.get_title()
+        for letters in range(len(text) - 1, 0, -1):
+            if axes.title.get_window_extent().width <= axes.get_window_extent().width:
+                break
+            axes.title.set_text(textwrap.fill(text, letters, break_on_hyphens=False))
+
+
+def running_mean(episodes: pd.DataFrame, window: int = MEAN_WINDOW) -> pd.Series:
+    return episodes["return"].astype(float).rolling(window, min_periods=1).mean()
+
+
+def window_for(count: int) -> int:
+    """For a curve of so many episodes. A mean lags by half its window, which a short run cannot afford."""
+    return max(1, min(MEAN_WINDOW, count // 20))
 
 
 def draw_episodes(axes: Any, episodes: pd.DataFrame) -> None:
     """Each episode's return and their running mean, as in paper 1's Fig. 4."""
-    axes.plot(episodes["episode"], episodes["return"], ".", ms=2, alpha=0.4, label="training episode")
-    axes.plot(
-        episodes["episode"], running_mean(episodes), color="saddlebrown", label=f"mean of {MEAN_WINDOW}"
-    )
+    numbers, window = episodes["episode"], window_for(len(episodes))
+    size, alpha = (2, 0.4) if window > 1 else (4, 1)
+    dots = {"ms": size, "alpha": alpha, "color": COLOURS[4], "rasterized": len(episodes) > 5000}
+    axes.plot(numbers, episodes["return"], ".", label="training episode", **dots)
+    if window > 1:
+        axes.plot(numbers, running_mean(episodes, window), color=TRAINING_COLOUR, label=f"mean of {window}")
     axes.set(xlabel="episode", ylabel="return")
 
 
 def save_learning_curve(path: Path, title: str, episodes: pd.DataFrame, evaluations: pd.DataFrame) -> None:
-    with panels(path, 1, 1, (7, 4)) as ((axes,),):
-        draw_episodes(axes, episodes)
-        axes.plot(
-            evaluations["episode"], evaluations["return"], "o-", ms=3, color="C2", label="without exploration"
-        )
-        axes.set_title(title)
-        axes.legend()
+    """Training episodes that are unlike the evaluations get a panel of their own. `History` notes that."""
+    note, level = episodes.attrs.get("note"), evaluations.attrs.get("solved_return")
+    rows, size = (2, (7.0, 2.8)) if note else (1, (7.0, 4.0))
+    with panels(path, rows, 1, size, sharex=True) as grid:
+        scores, training = grid[0, 0], grid[-1, 0]
+        draw_episodes(training, episodes)
+        line = {"ms": 3, "color": EVALUATION_COLOUR, "label": "without exploration"}
+        scores.plot(evaluations["episode"], evaluations["return"], "o-", **line)
+        if level is not None:
+            scores.axhline(level, label=f"solved: {level:,g}", **SOLVED_LINE)
+        scores.set(title=title, ylabel="return")
+        if note:
+            training.set_title(f"training: {note}")
+        scores.figure.legend(loc="outside lower center", ncols=4)

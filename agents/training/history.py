@@ -1,5 +1,6 @@
 """What happened during training: every episode, and a greedy evaluation at intervals."""
 
+import functools
 import time
 from typing import Any
 
@@ -10,10 +11,15 @@ from stable_baselines3.common.vec_env import VecEnv
 from agents.common.algorithm import Algorithm, check_finite_weights
 from agents.common.callbacks import EpisodeCallback
 from agents.recipe import Recipe
+from agents.training.clock import cpu_clock
 from agents.training.evaluation import Episodes, run_episodes
+from agents.training.landmarks import solved_return, training_note
 
 EPISODE_COLUMNS = ["episode", "timesteps", "return", "length"]
 EVALUATION_COLUMNS = ["episode", "timesteps", "seconds", "return", "solved_share", "solved"]
+# As a recipe's `evaluate_every`: not by episodes, but after each of `EVEN_PARTS` equal parts of the steps.
+EVENLY, EVEN_PARTS = 2**31 - 1, 20
+SMALLEST_PART = 100  # steps
 
 
 def _ended_episodes(dones: np.ndarray, infos: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -42,8 +48,9 @@ class _EpisodeListener:
 
 
 class History(EpisodeCallback):
-    """`seconds` counts training alone. Returns are the env's own, whatever the training wrapper does.
+    """Returns are the env's own, whatever the training wrapper does.
 
+    The evaluations' `seconds` are CPU seconds of training, without evaluating and compiling.
     `solved` and `solved_share` are None where the evaluation gives no verdict.
     """
 
@@ -56,21 +63,35 @@ class History(EpisodeCallback):
 
     @property
     def episodes(self) -> pd.DataFrame:
-        return pd.DataFrame(self.episode_rows, columns=EPISODE_COLUMNS)
+        table = pd.DataFrame(self.episode_rows, columns=EPISODE_COLUMNS)
+        table.attrs["note"] = training_note(self.recipe)
+        return table
 
     @property
     def evaluations(self) -> pd.DataFrame:
-        return pd.DataFrame(self.evaluation_rows, columns=EVALUATION_COLUMNS)
+        table = pd.DataFrame(self.evaluation_rows, columns=EVALUATION_COLUMNS)
+        table.attrs["solved_return"] = self._solved_return
+        return table
+
+    @functools.cached_property
+    def _solved_return(self) -> float | None:
+        return solved_return(self.recipe)
 
     @property
     def seconds(self) -> float:
-        return time.perf_counter() - self._clock_start
+        """By the wall clock, since `learn` began."""
+        return time.perf_counter() - self._began
+
+    @property
+    def cpu_seconds(self) -> float:
+        return cpu_clock() - self._clock_start
 
     def on_evaluation(self, episodes: Episodes) -> None:
         """For subclasses; the evaluation is in `evaluation_rows` already."""
 
     def _on_training_start(self) -> None:
-        self._clock_start = time.perf_counter() - (self.evaluation_rows[-1][2] if self.evaluation_rows else 0)
+        self._began, self._has_rollouts = time.perf_counter(), False
+        self._clock_start = cpu_clock() - (self.evaluation_rows[-1][2] if self.evaluation_rows else 0)
         # Our own algorithms may step the env in compiled code, and always give `dones` and `infos`.
         ours = isinstance(self.model, Algorithm)
         self._listener = None if ours else _EpisodeListener(self.training_env.unwrapped)
@@ -81,6 +102,18 @@ class History(EpisodeCallback):
                 [number, self.model.num_timesteps, float(episode["r"]), int(episode["l"])]
             )
 
+    def _ends_a_part(self) -> bool:
+        steps, total = self.model.num_timesteps, self.model._total_timesteps
+        last = self.evaluation_rows[-1][1] if self.evaluation_rows else 0
+        part = max(total // EVEN_PARTS, SMALLEST_PART)
+        return self.recipe.evaluate_every == EVENLY and steps // part > last // part and steps < total
+
+    def _on_rollout_start(self) -> None:
+        """The policy has just been updated. Within a rollout, it would be scored again unchanged."""
+        self._has_rollouts = True
+        if self._ends_a_part():
+            self.evaluate()
+
     def _on_step(self) -> bool:
         before, every = len(self.episode_rows), self.recipe.evaluate_every
         if self._listener:
@@ -88,7 +121,8 @@ class History(EpisodeCallback):
         else:
             self._add_episodes(_ended_episodes(self.locals["dones"], self.locals["infos"]))
         last_step = self.num_timesteps >= self.model._total_timesteps
-        if len(self.episode_rows) // every > before // every and not last_step:
+        by_episodes = len(self.episode_rows) // every > before // every and not last_step
+        if by_episodes or (not self._has_rollouts and self._ends_a_part()):
             self.evaluate()
         return not self.stop
 
@@ -101,7 +135,7 @@ class History(EpisodeCallback):
         self.evaluate()
 
     def evaluate(self) -> None:
-        seconds = self.seconds
+        seconds = self.cpu_seconds
         check_finite_weights(self.model)
         episodes = run_episodes(self.model, self.recipe.env_id, **self.recipe.env_kwargs)
         result = episodes.evaluation()
@@ -109,4 +143,4 @@ class History(EpisodeCallback):
         place = [len(self.episode_rows), self.model.num_timesteps, round(seconds, 3)]
         self.evaluation_rows.append([*place, result.mean_return, result.solved_share, solved])
         self.on_evaluation(episodes)
-        self._clock_start = time.perf_counter() - seconds
+        self._clock_start = cpu_clock() - seconds

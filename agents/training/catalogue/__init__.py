@@ -5,12 +5,12 @@ from typing import Any
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from agents.recipe import Recipe
-from agents.training.catalogue import actor_critics, dqn, imitation, paper1, swing_ups
+from agents.training.catalogue import actor_critics, baselines, dqn, imitation, paper1, swing_ups
 from pendulum_envs.checks import check_choice
 
 RECIPES: dict[str, Recipe] = {
     name: recipe
-    for family in (actor_critics, dqn, paper1, swing_ups, imitation)
+    for family in (actor_critics, dqn, paper1, swing_ups, imitation, baselines)
     for name, recipe in family.RECIPES.items()
 }
 
@@ -18,6 +18,8 @@ RECIPES: dict[str, Recipe] = {
 def get_recipe(recipe: str | Recipe, **overrides: Any) -> Recipe:
     if not isinstance(recipe, Recipe):
         check_choice("the recipe", recipe, RECIPES)
+        if recipe in baselines.RECIPES:
+            return baselines.fitted(RECIPES[recipe], overrides)
         recipe = RECIPES[recipe]
     return recipe.replace(**overrides)
 

@@ -1,0 +1,42 @@
+"""General-purpose algorithms and our best recipe on every id, with the same CPU time for each."""
+
+from agents.recipe import Recipe
+from agents.studies.comparison import Comparison, pair_label
+from agents.studies.measures import FRESH_SEED
+from agents.training.catalogue import RECIPES, baselines
+from agents.training.history import EVENLY
+from pendulum_envs import TASKS
+
+SECONDS = 10.0
+# Each brings its own env. An id that none of them has gets the three baselines alone.
+BEST = (
+    "ngnet",
+    "dqn",
+    "coupled-triple",
+    "cart-double",
+    "cart-triple",
+    "cart-quadruple",
+    "cart-triple-transitions",
+    "furuta",
+)
+
+
+def _variants() -> dict[str, Recipe]:
+    best, variants = {RECIPES[name].env_id: RECIPES[name] for name in BEST}, {}
+    for env_id in TASKS:
+        for name, recipe in baselines.RECIPES.items():
+            variants[pair_label(name, env_id)] = recipe.replace(env_id=env_id)
+        if env_id in best:
+            variants[pair_label("our best, tuned", env_id)] = best[env_id].replace(evaluate_every=EVENLY)
+    return variants
+
+
+STUDIES = [
+    Comparison(
+        "baselines",
+        _variants(),
+        range(FRESH_SEED, FRESH_SEED + 3),
+        "Untuned PPO, SAC and FastPPO beside our tuned recipes, on every id",
+        seconds=SECONDS,
+    )
+]
