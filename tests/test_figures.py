@@ -111,3 +111,11 @@ def test_training_episodes_unlike_the_evaluations_say_so_and_their_mean_keeps_up
         (mean,) = (line for line in axes.lines if "mean of 10" in line.get_label())
         assert mean.get_ydata()[-1] == 195.5  # the last episode's return is 200
     assert words in mean.get_label() and words in report.summary_table({name: [record]}, RECIPES)
+
+
+def test_evaluations_between_the_same_two_episodes_do_not_stack_up(drawn):
+    record = run([1, 2, 3])
+    record.evaluations["episode"] = [0, 0, 200]
+    save_learning_curve(Path("run.png"), "title", record.episodes, record.evaluations)
+    (figure,) = drawn
+    assert list(figure.axes[0].lines[-1].get_xdata()) == [1000, 2000, 3000]

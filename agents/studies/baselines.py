@@ -1,7 +1,8 @@
 """General-purpose algorithms and our best recipe on every id, with the same CPU time for each."""
 
 from agents.recipe import Recipe
-from agents.studies.comparison import Comparison, pair_label
+from agents.studies.comparison import Comparison
+from agents.studies.labels import pair_label
 from agents.studies.measures import FRESH_SEED
 from agents.training.catalogue import RECIPES, baselines
 from agents.training.history import EVENLY

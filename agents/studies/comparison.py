@@ -6,6 +6,7 @@ from typing import Any
 
 from agents.recipe import Recipe
 from agents.studies import measures
+from agents.studies.labels import name_in, pair_label
 from agents.studies.measures import each, median_interval
 from agents.studies.records import Record
 from agents.studies.report import markdown_table, summary_table
@@ -13,10 +14,6 @@ from agents.studies.runner import Results, grid
 from agents.studies.study import Study
 from agents.training.history import EVENLY
 from agents.training.pairing import check_episodes_end, find_env
-
-
-def pair_label(name: str, env_id: str) -> str:
-    return f"{name} on {env_id}"
 
 
 def _outcome(runs: list[Record]) -> str:
@@ -56,7 +53,7 @@ class Comparison(Study):
     def _side_by_side(self, results: Results) -> str:
         rows: dict[str, dict[str, str]] = {}
         for label, recipe in self.variants.items():
-            runs, name = results.records[label], label.removesuffix(pair_label("", recipe.env_id))
+            runs, name = results.records[label], name_in(label, recipe)
             cell = _outcome(runs) if runs else "cannot run" if label in results.refusals else "failed"
             rows.setdefault(recipe.env_id, {})[name] = cell
         names = list(dict.fromkeys(name for row in rows.values() for name in row))

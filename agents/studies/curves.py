@@ -15,6 +15,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from agents.recipe import Recipe
 from agents.studies import measures
+from agents.studies.labels import name_in
 from agents.studies.records import Record, Records
 from agents.training.figures import (
     COLOURS,
@@ -66,6 +67,8 @@ def draw_spread(axes: Any, curves: list[pd.Series], colour: str, label: str) -> 
     if not len(xs):
         return
     low, lower, median, upper, high = np.quantile(rows, [0, 0.25, 0.5, 0.75, 1], axis=0)
+    if len(xs) == 1:
+        axes.vlines(xs, low, high, color=colour, alpha=0.25, lw=3)
     axes.fill_between(xs, low, high, color=colour, alpha=0.12, lw=0)
     axes.fill_between(xs, lower, upper, color=colour, alpha=0.25, lw=0)
     axes.plot(xs, median, color=colour, lw=1.2, label=label, marker="o" if len(xs) == 1 else "", ms=3)
@@ -106,14 +109,13 @@ def save_curves(path: Path, records: Records, recipes: Mapping[str, Recipe]) -> 
     with _row_by_row(path, len(records), sharey=one_env) as cells:
         for axes, (label, runs) in zip(cells, records.items(), strict=True):
             note, level = training_note(recipes[label]), solved_return(recipes[label])
-            training = f"training, mean of {_window(runs)}" + (
-                f":\n{textwrap.fill(note, 30)}" if note else ""
-            )
+            training = f"training, mean of {window}" if (window := _window(runs)) > 1 else "training"
+            training += f":\n{textwrap.fill(note, 30)}" if note else ""
             draw_spread(axes, _evaluation_curves(runs, "episode"), EVALUATION_COLOUR, "without exploration")
             draw_spread(axes, training_curves(runs), TRAINING_COLOUR, training)
             if level is not None:
                 axes.axhline(level, label=f"solved: {level:,g}", **SOLVED_LINE)
-            seeds = f"{len(runs)} seeds" if len(runs) > 1 else "1 seed"
+            seeds = f"{len(runs)}\N{NO-BREAK SPACE}{'seeds' if len(runs) > 1 else 'seed'}"
             axes.set(title=f"{label} ({seeds})", xlabel="episode", ylabel="return")
             _shorten_numbers(axes)
             if axes.lines:
@@ -167,10 +169,12 @@ def save_overlays(folder: Path, records: Records, recipes: Mapping[str, Recipe])
         env_id = recipes[label].env_id
         by_env.setdefault(env_id, {})[label] = runs
         levels.setdefault(env_id, set()).add(solved_return(recipes[label]))
-    names = {label: label.removesuffix(f" on {recipes[label].env_id}") for label in records}
-    styles = zip(itertools.cycle(COLOURS), itertools.cycle(_DASHES))
-    looks = {
-        name: dict(zip(("color", "ls"), next(styles), strict=True)) for name in dict.fromkeys(names.values())
+    names = {label: name_in(label, recipe) for label, recipe in recipes.items()}
+    # Counted over all variants, so that one that could not run does not shift the others' colours.
+    looks: dict[str, dict[str, Any]] = {
+        name: {"color": COLOURS[number % len(COLOURS)], "ls": _DASHES[number % len(_DASHES)]}
+        for number, name in enumerate(dict.fromkeys(names.values()))
+        if name in map(names.get, records)
     }
     key = {textwrap.fill(name, 50): Line2D([], [], **look) for name, look in looks.items()}
     if drawn := {env_id: own.pop() for env_id, own in levels.items() if len(own) == 1 and None not in own}:

@@ -67,26 +67,29 @@ def window_for(count: int) -> int:
     return max(1, min(MEAN_WINDOW, count // 20))
 
 
-def draw_episodes(axes: Any, episodes: pd.DataFrame) -> None:
-    """Each episode's return and their running mean, as in paper 1's Fig. 4."""
-    numbers, window = episodes["episode"], window_for(len(episodes))
-    size, alpha = (2, 0.4) if window > 1 else (4, 1)
+def draw_episodes(axes: Any, episodes: pd.DataFrame, column: str = "episode") -> None:
+    """Each episode's return and their running mean, as in paper 1's Fig. 4. `column` may be "timesteps"."""
+    places, window = episodes[column], window_for(len(episodes))
+    size, alpha = (2, 0.4) if len(episodes) > 500 else (4, 0.8)
     dots = {"ms": size, "alpha": alpha, "color": COLOURS[4], "rasterized": len(episodes) > 5000}
-    axes.plot(numbers, episodes["return"], ".", label="training episode", **dots)
+    axes.plot(places, episodes["return"], ".", label="training episode", **dots)
     if window > 1:
-        axes.plot(numbers, running_mean(episodes, window), color=TRAINING_COLOUR, label=f"mean of {window}")
-    axes.set(xlabel="episode", ylabel="return")
+        means = running_mean(episodes, window).groupby(places).last()
+        axes.plot(means.index, means, color=TRAINING_COLOUR, label=f"mean of {window}")
+    axes.set(xlabel=column, ylabel="return")
 
 
 def save_learning_curve(path: Path, title: str, episodes: pd.DataFrame, evaluations: pd.DataFrame) -> None:
     """Training episodes that are unlike the evaluations get a panel of their own. `History` notes that."""
     note, level = episodes.attrs.get("note"), evaluations.attrs.get("solved_return")
     rows, size = (2, (7.0, 2.8)) if note else (1, (7.0, 4.0))
+    # A batch ends its episodes all at once, and evaluations between two such times would stack up.
+    column = "episode" if evaluations["episode"].is_unique else "timesteps"
     with panels(path, rows, 1, size, sharex=True) as grid:
         scores, training = grid[0, 0], grid[-1, 0]
-        draw_episodes(training, episodes)
+        draw_episodes(training, episodes, column)
         line = {"ms": 3, "color": EVALUATION_COLOUR, "label": "without exploration"}
-        scores.plot(evaluations["episode"], evaluations["return"], "o-", **line)
+        scores.plot(evaluations[column], evaluations["return"], "o-", **line)
         if level is not None:
             scores.axhline(level, label=f"solved: {level:,g}", **SOLVED_LINE)
         scores.set(title=title, ylabel="return")

@@ -1,5 +1,6 @@
 """A recipe on an env that it was not written for: finding that env, and saying why the two do not fit."""
 
+import difflib
 import importlib
 import re
 
@@ -25,13 +26,11 @@ def find_env(env_id: str) -> str:
     """Its plain id, once it is known to be registered."""
     if module := env_id.rpartition(":")[0]:
         importlib.import_module(module)
-    try:
-        gym.spec(namespaced(plain_id(env_id)))
-    except gym.error.Error as error:
-        raise ValueError(
-            f"there is no env {env_id}: {error} `pendulum-rl list` shows ours; name your own as module:Id"
-        ) from error
-    return plain_id(env_id)
+    if namespaced(name := plain_id(env_id)) in gym.registry:
+        return name
+    close = difflib.get_close_matches(name, set(map(plain_id, gym.registry)))
+    hint = f"did you mean {' or '.join(close)}?" if close else "name your own as module:Id"
+    raise ValueError(f"there is no env {env_id!r}; {hint}")
 
 
 def in_a_file_name(env_id: str) -> str:
