@@ -110,7 +110,7 @@ def test_training_episodes_unlike_the_evaluations_say_so_and_their_mean_keeps_up
     for axes in (one_run.axes[-1], study.axes[0]):
         (mean,) = (line for line in axes.lines if "mean of 10" in line.get_label())
         assert mean.get_ydata()[-1] == 195.5  # the last episode's return is 200
-    assert words in mean.get_label() and words in report.summary_table({name: [record]}, RECIPES)
+    assert words in study.axes[0].get_xlabel() and words in report.summary_table({name: [record]}, RECIPES)
 
 
 def test_evaluations_between_the_same_two_episodes_do_not_stack_up(drawn):

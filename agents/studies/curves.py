@@ -110,13 +110,13 @@ def save_curves(path: Path, records: Records, recipes: Mapping[str, Recipe]) -> 
         for axes, (label, runs) in zip(cells, records.items(), strict=True):
             note, level = training_note(recipes[label]), solved_return(recipes[label])
             training = f"training, mean of {window}" if (window := _window(runs)) > 1 else "training"
-            training += f":\n{textwrap.fill(note, 30)}" if note else ""
+            xlabel = "episode" + ("\n" + textwrap.fill(f"(training: {note})", 40) if note else "")
             draw_spread(axes, _evaluation_curves(runs, "episode"), EVALUATION_COLOUR, "without exploration")
             draw_spread(axes, training_curves(runs), TRAINING_COLOUR, training)
             if level is not None:
                 axes.axhline(level, label=f"solved: {level:,g}", **SOLVED_LINE)
             seeds = f"{len(runs)}\N{NO-BREAK SPACE}{'seeds' if len(runs) > 1 else 'seed'}"
-            axes.set(title=f"{label} ({seeds})", xlabel="episode", ylabel="return")
+            axes.set(title=f"{label} ({seeds})", xlabel=xlabel, ylabel="return")
             _shorten_numbers(axes)
             if axes.lines:
                 axes.legend(fontsize=7, frameon=True, framealpha=0.7, edgecolor="none")

@@ -55,7 +55,11 @@ def _wrap_titles(figure: Any) -> None:
         for letters in range(len(text) - 1, 0, -1):
             if axes.title.get_window_extent().width <= axes.get_window_extent().width:
                 break
-            axes.title.set_text(textwrap.fill(text, letters, break_on_hyphens=False))
+            # A tab marks where a long NAME=VALUE may be broken.
+            wrapper = textwrap.TextWrapper(
+                letters, expand_tabs=False, replace_whitespace=False, break_on_hyphens=False
+            )
+            axes.title.set_text(wrapper.fill(text.replace("=", "=\t")).replace("\t", ""))
 
 
 def running_mean(episodes: pd.DataFrame, window: int = MEAN_WINDOW) -> pd.Series:
