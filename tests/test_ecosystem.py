@@ -3,31 +3,47 @@
 import re
 
 import pytest
-from helpers import ROOT, run_python
+from helpers import CART_POLE, FURUTA, PENDUBOT, ROOT, TRIPLE, run_python
 
 pytestmark = pytest.mark.ecosystem
 EXAMPLES = ROOT / "examples" / "ecosystem"
-LEARNED = -600  # on the cart-pole doing nothing earns -1,000, and on the triple pendulum -708
+# Doing nothing earns -1,000, -708, 0 and 0. On the last two, spinning for ever earns about 500.
+LEARNED = {CART_POLE: -600, TRIPLE: -600, FURUTA: 650, PENDUBOT: 650}
 
 
 @pytest.mark.parametrize(
-    ("library", "agents"),
-    [("sb3", 3), ("sb3_contrib", 1), ("torchrl", 1), ("tianshou", 1), ("skrl", 1), ("rllib", 1)],
+    ("library", "envs"),
+    [
+        ("sb3", [CART_POLE, CART_POLE, TRIPLE]),
+        ("sb3_contrib", [PENDUBOT]),
+        ("torchrl", [CART_POLE]),
+        ("tianshou", [TRIPLE]),
+        ("skrl", [CART_POLE]),
+        ("rllib", [CART_POLE]),
+    ],
 )
-def test_training(library, agents):
+def test_training(library, envs):
     returns = re.findall(
         r"^\w+ return (\S+)", run_python(EXAMPLES / f"with_{library}.py", timeout=900), re.MULTILINE
     )
-    assert len(returns) == agents and min(map(float, returns)) > LEARNED, returns
+    assert all(float(score) > LEARNED[env] for score, env in zip(returns, envs, strict=True)), returns
 
 
-@pytest.mark.parametrize("algorithm", ["ngnet", "ae", "ppo"])
-def test_the_zoo_trains_and_enjoys(algorithm):
+@pytest.mark.parametrize(
+    ("algorithm", "env"),
+    [
+        ("ngnet", CART_POLE),
+        ("ae", CART_POLE),
+        ("ppo", CART_POLE),
+        ("fast-ppo", FURUTA),
+    ],
+)
+def test_the_zoo_trains_and_enjoys(algorithm, env):
     script, which = (
         EXAMPLES / "with_rl_zoo.py",
-        ["--algo", algorithm, "--env", "CartPoleSwingUp-v0", "--seed", "0"],
+        ["--algo", algorithm, "--env", env, "--seed", "0"],
     )
     config = EXAMPLES / "rl_zoo" / f"{algorithm}.yml"
-    run_python(script, "train", *which, "--conf-file", config, "--eval-freq", "100000", timeout=900)
+    run_python(script, "train", *which, "--conf-file", config, "--eval-freq", "50000", timeout=900)
     printed = run_python(script, "enjoy", *which, "--folder", "logs", "--no-render", "-n", "1001")
-    assert float(re.search(r"Mean reward: (\S+)", printed)[1]) > LEARNED
+    assert float(re.search(r"Mean reward: (\S+)", printed)[1]) > LEARNED[env]

@@ -1,10 +1,10 @@
-"""sb3-contrib's TQC on the native batch."""
+"""sb3-contrib's TQC on the native batch of the pendubot: two links and one motor."""
 
 from sb3_contrib import TQC
 
 from agents import evaluate, make_vec_env
 
-ENV_ID, OPTIONS = "CartPoleSwingUp-v0", {"observation": "trig", "action_repeat": 10}
+ENV_ID, OPTIONS = "PendubotSwingUp-v0", {"observation": "trig", "action_repeat": 4}
 
 tqc = TQC(
     "MlpPolicy",
