@@ -88,6 +88,15 @@ def test_the_policy_suits_the_observations_unless_one_is_named(register, space, 
     assert len(record.episodes) == 4 and len(record.evaluations) == 1
 
 
+@pytest.mark.parametrize("name", ["ppo", "sac", "fast-ppo"])
+def test_images_with_their_channels_last_are_scored_and_resumed(register, name):
+    register("Camera-v0", spaces.Box(0, 255, (36, 40, 3), np.uint8))
+    small = "buffer_size=8" if name == "sac" else "n_steps=2"
+    arguments = ["train", name, "--env", "Camera-v0", "--set", small, "--out", "run"]
+    assert command(*arguments, "--steps", 2) == command(*arguments, "--steps", 34, "--resume") == 0
+    assert Run("run").load_agent().num_timesteps >= 34
+
+
 def test_images_get_a_buffer_and_a_batch_that_fit_in_memory():
     pixels = {"env_kwargs.observation": "pixels"}
     buffer = make_agent("sac", **pixels).replay_buffer

@@ -10,6 +10,8 @@ import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
+from stable_baselines3.common.vec_env import VecTransposeImage
 
 from agents.common.sb3_batch import make_batch
 from agents.planning.tracking import TrajectoryController
@@ -58,12 +60,21 @@ def as_batch_policy(policy: Any) -> Callable[[np.ndarray], np.ndarray]:
     return act
 
 
+def _channels_first(space: gym.Space) -> gym.Space:
+    """As SB3 keeps a space that has images. Its `predict` takes them either way round."""
+    if isinstance(space, gym.spaces.Dict):
+        return gym.spaces.Dict({key: _channels_first(part) for key, part in space.items()})
+    if isinstance(space, gym.spaces.Box) and is_image_space(space):
+        return space if is_image_space_channels_first(space) else VecTransposeImage.transpose_space(space)
+    return space
+
+
 def check_policy_fits(
     policy: Any, observation_space: gym.Space, action_space: gym.Space, env_id: str
 ) -> None:
     for name, space in (("observation_space", observation_space), ("action_space", action_space)):
         own = getattr(policy, name, space)
-        if own != space:
+        if own != space and own != _channels_first(space):
             raise ValueError(f"the model is for another env: its {name} is {own}, but {env_id} has {space}")
 
 

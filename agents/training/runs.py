@@ -39,7 +39,8 @@ from agents.training.normalised import take_raw_observations
 SETTINGS, RECIPE, MODEL, BEST_MODEL = "run.json", "recipe.pkl", "model.zip", "best_model.zip"
 EPISODES, EVALUATIONS, CURVE = "episodes.csv", "evaluations.csv", "learning_curve.png"
 _BUFFER, _NORMALISATION, _RETURN = "replay_buffer.pkl", "normalisation.pkl", "return.pkl"
-_FILES = (SETTINGS, RECIPE, BEST_MODEL, EPISODES, EVALUATIONS, CURVE, MODEL)
+_CURVE_PDF = "learning_curve.pdf"
+_FILES = (SETTINGS, RECIPE, BEST_MODEL, EPISODES, EVALUATIONS, CURVE, _CURVE_PDF, MODEL)
 _LOCK = "train.lock"
 _SUCCESSOR = ".successor"  # the folder of a run that overwrites another, until its first checkpoint
 
@@ -219,7 +220,7 @@ def _take_over(folder: Path) -> None:
     with locked(folder):
         if (successor / SETTINGS).exists():  # it moves first, so all that is here is the old run's
             (folder / BEST_MODEL).unlink(missing_ok=True)
-            for name in (EPISODES, EVALUATIONS, CURVE):
+            for name in (EPISODES, EVALUATIONS, CURVE, _CURVE_PDF):
                 with if_writable(folder / name):
                     (folder / name).unlink(missing_ok=True)
         for name in (SETTINGS, RECIPE, BEST_MODEL, MODEL):
