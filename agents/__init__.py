@@ -10,6 +10,7 @@ from agents.export.files import export_policy
 from agents.fitting.fit import fit_constants
 from agents.ngnet.actor_critic import NGnetActorCritic
 from agents.planning.imitation import PlanImitation
+from agents.planning.planned_ppo import PlannedPPO
 from agents.planning.tracking import TrajectoryController
 from agents.ppo.algorithm import FastPPO
 from agents.ppo.features import SwingUpFeatures
@@ -29,6 +30,7 @@ __all__ = [
     "FastPPO",
     "NGnetActorCritic",
     "PlanImitation",
+    "PlannedPPO",
     "Recipe",
     "SwingUpFeatures",
     "SwingUpTraining",

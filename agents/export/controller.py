@@ -60,7 +60,8 @@ class Controller(th.nn.Module):
     def __init__(self, agent: Any) -> None:
         super().__init__()
         policy = _exportable_policy(agent)
-        self.name, self._predict = type(agent).__name__, agent.predict
+        # An agent from `load_run` normalises in `predict`, which the stages do here.
+        self.name, self._predict = type(agent).__name__, getattr(agent, "predict_normalised", agent.predict)
         self.action_space: Any = policy.action_space
         self._stages: list[Stage] = stages_of(agent) if isinstance(agent, BaseAlgorithm) else []
         self.input_space: Any = self._stages[0].space if self._stages else policy.observation_space

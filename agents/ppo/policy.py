@@ -2,7 +2,7 @@
 
 import math
 from itertools import pairwise
-from typing import Any
+from typing import Any, ClassVar
 
 import torch as th
 from gymnasium import spaces
@@ -52,6 +52,7 @@ def _hidden_widths(net_arch: Any, shared: bool) -> list[list[int]]:
 class FastPolicy(BasePolicy):
     """ReLU networks for the action's distribution and the value. Box actions run from -1 to 1 in here."""
 
+    acting_only: ClassVar[tuple[str, ...]] = ()  # overrides that training is meant to pass by
     features_mean: th.Tensor
     features_variance: th.Tensor
     value_mean: th.Tensor
@@ -111,9 +112,8 @@ class FastPolicy(BasePolicy):
 
     def check_is_plain(self) -> None:
         """The kernels know one kind of network, and train all of it."""
-        methods = [
-            name for name, own in vars(FastPolicy).items() if callable(own) and name not in _OF_CONSTRUCTION
-        ]
+        free = (*_OF_CONSTRUCTION, *self.acting_only)
+        methods = [name for name, own in vars(FastPolicy).items() if callable(own) and name not in free]
         if changed := [
             name for name in methods if getattr(type(self), name) is not getattr(FastPolicy, name)
         ]:

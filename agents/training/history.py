@@ -12,7 +12,7 @@ from agents.common.algorithm import Algorithm, check_finite_weights
 from agents.common.callbacks import EpisodeCallback
 from agents.recipe import Recipe
 from agents.training.clock import cpu_clock
-from agents.training.evaluation import Episodes, run_episodes
+from agents.training.evaluation import Episodes, Evaluation, run_episodes
 from agents.training.landmarks import solved_return, training_note
 
 EPISODE_COLUMNS = ["episode", "timesteps", "return", "length"]
@@ -142,5 +142,18 @@ class History(EpisodeCallback):
         solved = None if result.solved is None else bool(result.solved)
         place = [len(self.episode_rows), self.model.num_timesteps, round(seconds, 3)]
         self.evaluation_rows.append([*place, result.mean_return, result.solved_share, solved])
+        self._tell_the_logger(result)
         self.on_evaluation(episodes)
         self._clock_start = cpu_clock() - seconds
+
+    def _tell_the_logger(self, result: Evaluation) -> None:
+        """Under the names that SB3's `EvalCallback` uses, so that TensorBoard overlays the two."""
+        scores = {
+            "mean_reward": result.mean_return,
+            "success_rate": result.solved_share,
+            "solved": result.solved,
+        }
+        for name, score in scores.items():
+            if score is not None:
+                self.logger.record(f"eval/{name}", float(score))
+        self.logger.dump(self.model.num_timesteps)

@@ -260,21 +260,9 @@ class RunLog(History):
 
     def on_evaluation(self, episodes: Episodes) -> None:
         last = dict(zip(EVALUATION_COLUMNS, self.evaluation_rows[-1], strict=True))
-        self._tell_the_logger(last)
         if last["return"] >= self.run.best_return():
             self.run.save_best(self.model, last["return"])
         self.stop |= self._until_solved and bool(last["solved"])
-
-    def _tell_the_logger(self, evaluation: Mapping[str, Any]) -> None:
-        """Under the names that SB3's `EvalCallback` uses, so that TensorBoard overlays the two."""
-        for name, column in (
-            ("mean_reward", "return"),
-            ("success_rate", "solved_share"),
-            ("solved", "solved"),
-        ):
-            if evaluation[column] is not None:
-                self.logger.record(f"eval/{name}", float(evaluation[column]))
-        self.logger.dump(self.model.num_timesteps)
 
     def _on_training_start(self) -> None:
         super()._on_training_start()

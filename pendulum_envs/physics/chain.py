@@ -65,5 +65,5 @@ class Chain(Plant):
         return [force, *loads]
 
     def drags(self) -> list[Value]:
-        joints = [link.damping + link.friction / JOINT_SLIP for link in self.links]
+        joints = [abs(link.damping) + abs(link.friction) / JOINT_SLIP for link in self.links]
         return joints if self.cart is None else [self.cart.damping + self.cart.friction / CART_SLIP, *joints]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from pendulum_envs.physics.arithmetic import Value
 from pendulum_envs.tasks.chains import ChainSwingUp
+from pendulum_envs.tasks.rules import Rule
 
 MASSES, LENGTHS, COMS = (0.5234602302310271, 0.6255677234174437), (0.2, 0.3), (0.2, 0.25569305436052964)
 JOINT_INERTIAS = (0.031887199591513114, 0.05086984812807257)  # theirs are about the joints
@@ -26,6 +27,10 @@ class AcrobotSwingUp(ChainSwingUp):
     link_inertias: Value = INERTIAS
     motors: tuple[int, ...] | None = (1,)
     max_torque: float = 6.0
+
+    def rules(self) -> dict[str, Rule]:
+        """The leaderboard also tries negative drag: that of a rig whose friction is overcompensated."""
+        return super().rules() | dict.fromkeys(("damping", "friction"), Rule(size=self.n_links))
 
 
 @dataclass(frozen=True, kw_only=True)

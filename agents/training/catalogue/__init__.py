@@ -5,12 +5,12 @@ from typing import Any
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from agents.recipe import Recipe
-from agents.training.catalogue import actor_critics, baselines, dqn, imitation, paper1, swing_ups
+from agents.training.catalogue import actor_critics, baselines, dqn, imitation, paper1, real_ai_gym, swing_ups
 from pendulum_envs.checks import check_choice
 
 RECIPES: dict[str, Recipe] = {
     name: recipe
-    for family in (actor_critics, dqn, paper1, swing_ups, imitation, baselines)
+    for family in (actor_critics, dqn, paper1, swing_ups, real_ai_gym, imitation, baselines)
     for name, recipe in family.RECIPES.items()
 }
 

@@ -11,7 +11,7 @@ from agents.ppo.swing_up import SwingUpTraining
 from agents.recipe import Recipe
 
 
-def _swing_up(
+def swing_up(
     env_id: str,
     millions: float,
     widths: list[int],
@@ -48,7 +48,7 @@ def _swing_up(
     )
 
 
-_LONG_RUN: dict[str, Any] = {
+LONG_RUN: dict[str, Any] = {
     "n_steps": 32,
     "batch_size": 2048,
     "n_epochs": 1,
@@ -57,21 +57,21 @@ _LONG_RUN: dict[str, Any] = {
 }
 
 RECIPES: dict[str, Recipe] = {
-    "cart-pole": _swing_up("CartPoleSwingUp-v0", 1.5, [64, 64], "the cart-pole, from any state"),
-    "furuta": _swing_up(
+    "cart-pole": swing_up("CartPoleSwingUp-v0", 1.5, [64, 64], "the cart-pole, from any state"),
+    "furuta": swing_up(
         "FurutaSwingUp-v0", 1.5, [64, 64], "the Furuta pendulum, from any state", hold_seconds=0.02
     ),
-    "coupled-triple": _swing_up(
+    "coupled-triple": swing_up(
         "CoupledTriplePendulum-v0", 2.5, [64] * 3, "three driven links, from any state", hold_seconds=0.08
     ),
-    "cart-double": _swing_up("CartDoublePoleSwingUp-v0", 4, [64] * 3, "two links on a cart, from any state"),
-    "cart-triple": _swing_up(
+    "cart-double": swing_up("CartDoublePoleSwingUp-v0", 4, [64] * 3, "two links on a cart, from any state"),
+    "cart-triple": swing_up(
         "CartTriplePoleSwingUp-v0", 7, [128] * 3, "three links on a cart, from any state", batch_size=2048
     ),
-    "cart-quadruple": _swing_up(
-        "CartQuadruplePoleSwingUp-v0", 25, [128] * 3, "four links on a cart, from any state", **_LONG_RUN
+    "cart-quadruple": swing_up(
+        "CartQuadruplePoleSwingUp-v0", 25, [128] * 3, "four links on a cart, from any state", **LONG_RUN
     ),
-    "cart-triple-transitions": _swing_up(
+    "cart-triple-transitions": swing_up(
         "CartTriplePoleTransitions-v0",
         80,
         [192] * 3,
@@ -81,9 +81,9 @@ RECIPES: dict[str, Recipe] = {
             "failure_cost": 5.0,
             "shares": {"drill": 0.3, "rewound": 0.45, "resting": 0.2, "anywhere": 0.05},
         },
-        **_LONG_RUN,
+        **LONG_RUN,
     ).replace(batch_size=4096, ent_coef=0.001, **{"policy_kwargs.log_std_init": -0.8}),
-    "cart-quintuple": _swing_up(
+    "cart-quintuple": swing_up(
         "CartQuadruplePoleSwingUp-v0",
         200,
         [128] * 3,
@@ -95,7 +95,7 @@ RECIPES: dict[str, Recipe] = {
             "drill_spreads": (0.001, 0.3),  # LQR holds five links only within about 0.002 rad
             "shares": {"drill": 0.35, "rewound": 0.45, "resting": 0.15, "anywhere": 0.05},
         },
-        **_LONG_RUN,
+        **LONG_RUN,
     ).replace(
         env_kwargs={"n_links": 5},
         training_env_kwargs={"substeps": 5},
