@@ -3,112 +3,150 @@
 It is compiled, because a pass of small minibatches takes torch longer than the episode before it took.
 """
 
+import itertools
 import math
 
+import numba
 import numpy as np
 
-from agents.common.linear_algebra import add_scaled, dot
-from agents.ngnet.inputs import Encoder, dense, encode, expand, squashed
+from agents.common.linear_algebra import add_scaled
+from agents.ngnet.inputs import Encoder, expand
 from pendulum_envs.checks import check_count
 from pendulum_envs.compiled import kernel
 
 MAX_WIDTH = 4096
 Layers = tuple[np.ndarray, ...]  # two each for the encoder, the decoder and the head
+# The input and each layer's output, with a column for each sample and a last row of ones for the biases.
+Batch = tuple[np.ndarray, ...]
+INPUT, ENCODING, CODE, DECODING, OUTPUT, HEAD, VALUE = range(7)  # each is also the depth that ends there
+FROM_HEAD = 7  # among the slopes: what the head adds to the code's
+SOURCES = (INPUT, ENCODING, CODE, DECODING, CODE, HEAD)  # what each layer reads; layer n writes n + 1
+CHUNK = 64  # samples at a time where there is no minibatch, so that they stay in the cache
 
-# Rows of scratch space: the input, and the output of each layer.
-INPUT, ENCODING, CODE, DECODING, OUTPUT, HEAD, VALUE = range(7)
 
-
-@kernel
-def _back(
-    layer: np.ndarray, gradient: np.ndarray, values: np.ndarray, slopes: np.ndarray, at: int, to: int
-) -> None:
-    """Backpropagate through the layer that leads from row `at` to row `to`."""
-    slope = slopes[to, : layer.shape[1]]
-    if to != OUTPUT and to != VALUE:
-        for j in range(len(slope)):
-            room = 1 - values[to, j] * values[to, j]
-            slope[j] *= room * math.sqrt(room)
-    add_scaled(gradient[-1], 1.0, slope)
-    for i in range(len(layer) - 1):
-        add_scaled(gradient[i], values[at, i], slope)
-        if at != INPUT:
-            slopes[at, i] += dot(layer[i], slope)
+@numba.njit(_nrt=True)  # numba's call of BLAS needs the reference counts that a kernel goes without
+def _multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    np.dot(left, right, out)
 
 
 @kernel
-def _reconstruct(trig: np.ndarray, layers: Layers, state: np.ndarray, values: np.ndarray) -> float:
-    """Run the five layers, and return the mean squared error."""
-    encode(Encoder(trig, layers[0], layers[1]), state, values, values[CODE])
-    squashed(layers[2], values[CODE], values[DECODING])
-    dense(layers[3], values[DECODING], values[OUTPUT])
-    error, size = 0.0, layers[3].shape[1]
-    for i in range(size):
-        error += (values[OUTPUT, i] - values[INPUT, i]) ** 2 / size
-    return error
+def _squash(values: np.ndarray) -> None:
+    for j in range(len(values)):
+        for sample in range(values.shape[1]):
+            values[j, sample] /= math.sqrt(1 + values[j, sample] * values[j, sample])
 
 
 @kernel
-def _add_gradients(
-    trig: np.ndarray,
+def _back_through_squash(values: np.ndarray, slopes: np.ndarray) -> None:
+    for j in range(len(slopes)):
+        for sample in range(slopes.shape[1]):
+            room = 1 - values[j, sample] * values[j, sample]
+            slopes[j, sample] *= room * math.sqrt(room)
+
+
+@kernel
+def _forward(layers: Layers, depth: int, inputs: np.ndarray, values: Batch) -> None:
+    """Run the first `depth` layers. Columns beyond the inputs keep older samples."""
+    columns = values[INPUT]
+    for sample in range(len(inputs)):
+        for i in range(inputs.shape[1]):
+            columns[i, sample] = inputs[sample, i]
+    for index in range(depth):
+        out = values[index + 1][:-1]
+        _multiply(layers[index].T, values[SOURCES[index]], out)
+        if index + 1 != OUTPUT and index + 1 != VALUE:
+            _squash(out)
+
+
+@kernel
+def _backward(layers: Layers, depth: int, values: Batch, slopes: Batch, gradients: Layers) -> None:
+    """From the loss's slopes at the outputs to the gradients of the first `depth` layers."""
+    for index in range(depth - 1, -1, -1):
+        slope = slopes[index + 1][:-1]
+        if index + 1 == CODE and depth == VALUE:
+            for j in range(len(slope)):
+                add_scaled(slope[j], 1.0, slopes[FROM_HEAD][j])
+        if index + 1 != OUTPUT and index + 1 != VALUE:
+            _back_through_squash(values[index + 1], slope)
+        _multiply(values[SOURCES[index]], slope.T, gradients[index])
+        if index:
+            _multiply(layers[index][:-1], slope, slopes[FROM_HEAD if index + 1 == HEAD else index][:-1])
+
+
+@kernel
+def _squared_errors(values: Batch, errors: np.ndarray) -> None:
+    """Each sample's mean squared error of reconstruction."""
+    inputs, outputs = values[INPUT][:-1], values[OUTPUT]
+    errors.fill(0.0)
+    for i in range(len(inputs)):
+        for sample in range(len(errors)):
+            errors[sample] += (outputs[i, sample] - inputs[i, sample]) ** 2 / len(inputs)
+
+
+@kernel
+def _train(
     layers: Layers,
     gradients: Layers,
-    states: np.ndarray,
+    numbers: np.ndarray,
+    inputs: np.ndarray,
     targets: np.ndarray,
-    loss_weights: tuple[float, float],
-    values: np.ndarray,
-    slopes: np.ndarray,
+    reconstruction_weight: float,
+    steps: float,
+    rate: float,
+    values: Batch,
+    slopes: Batch,
     errors: np.ndarray,
-) -> None:
-    """Of the mean over `states` of the weighted squared errors of the reconstruction and of the value."""
-    size = layers[3].shape[1]
-    for sample in range(len(states)):
-        errors[sample] = _reconstruct(trig, layers, states[sample], values)
-        for row, layer in ((ENCODING, 0), (CODE, 1), (DECODING, 2), (HEAD, 4)):
-            for j in range(layers[layer].shape[1]):
-                slopes[row, j] = 0.0
+) -> float:
+    """A step of Adam on each minibatch's mean loss. Returns the steps taken so far."""
+    size, batch_size = inputs.shape[1], values[INPUT].shape[1]
+    depth, used = VALUE if len(targets) else OUTPUT, 0
+    for index in range(depth):
+        used += layers[index].size
+    for start in range(0, len(inputs), batch_size):
+        count = min(batch_size, len(inputs) - start)
+        _forward(layers, depth, inputs[start : start + count], values)
+        _squared_errors(values, errors[start : start + count])
+        slopes[OUTPUT].fill(0.0)  # the last minibatch may not fill its columns
+        slopes[VALUE].fill(0.0)
         for i in range(size):
-            slopes[OUTPUT, i] = (
-                2 * loss_weights[0] * (values[OUTPUT, i] - values[INPUT, i]) / (size * len(states))
-            )
-        if loss_weights[1]:
-            squashed(layers[4], values[CODE], values[HEAD])
-            dense(layers[5], values[HEAD], values[VALUE])
-            slopes[VALUE, 0] = 2 * loss_weights[1] * (values[VALUE, 0] - targets[sample]) / len(states)
-        for layer in range(5 if loss_weights[1] else 3, -1, -1):
-            _back(layers[layer], gradients[layer], values, slopes, CODE if layer == 4 else layer, layer + 1)
+            for sample in range(count):
+                miss = values[OUTPUT][i, sample] - values[INPUT][i, sample]
+                slopes[OUTPUT][i, sample] = 2 * reconstruction_weight * miss / (size * count)
+        if len(targets):
+            for sample in range(count):
+                slopes[VALUE][0, sample] = 2 * (values[VALUE][0, sample] - targets[start + sample]) / count
+        _backward(layers, depth, values, slopes, gradients)
+        steps += 1
+        _adam(numbers, used, steps, rate)
+    return steps
 
 
 @kernel
-def _adam(numbers: np.ndarray, step: float, rate: float) -> None:
-    """The rows of `numbers` are the weights, their gradients (cleared here) and Adam's two moments."""
-    weights, gradients, first, second = numbers[0], numbers[1], numbers[2], numbers[3]
+def _adam(numbers: np.ndarray, used: int, step: float, rate: float) -> None:
+    """The rows of `numbers` are the weights, their gradients and Adam's two moments."""
+    weights, gradients, first, second = numbers[0, :used], numbers[1], numbers[2], numbers[3]
     first_bias, second_bias = 1 - 0.9**step, 1 - 0.999**step
     for i in range(len(weights)):
         first[i] = 0.9 * first[i] + 0.1 * gradients[i]
         second[i] = 0.999 * second[i] + 0.001 * gradients[i] ** 2
         weights[i] -= rate * first[i] / first_bias / (math.sqrt(second[i] / second_bias) + 1e-8)
-        gradients[i] = 0.0
 
 
 @kernel
-def _encode_all(encoder: Encoder, states: np.ndarray, work: np.ndarray, codes: np.ndarray) -> None:
-    for i in range(len(states)):
-        encode(encoder, states[i], work, codes[i])
+def _run_all(layers: Layers, depth: int, inputs: np.ndarray, values: Batch, out: np.ndarray) -> None:
+    """The output of the first `depth` layers, a row for each input."""
+    for start in range(0, len(inputs), CHUNK):
+        chunk = inputs[start : start + CHUNK]
+        _forward(layers, depth, chunk, values)
+        for sample in range(len(chunk)):
+            for j in range(out.shape[1]):
+                out[start + sample, j] = values[depth][j, sample]
 
 
 @kernel
 def _expand_all(trig: np.ndarray, states: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(states)):
         expand(trig, states[i], out[i])
-
-
-@kernel
-def _errors(
-    trig: np.ndarray, layers: Layers, states: np.ndarray, values: np.ndarray, out: np.ndarray
-) -> None:
-    for i in range(len(states)):
-        out[i] = _reconstruct(trig, layers, states[i], values)
 
 
 class Autoencoder:
@@ -146,23 +184,29 @@ class Autoencoder:
     def encoder(self) -> Encoder:
         return Encoder(self.trig, *self.layers[:2])
 
-    def _scratch(self) -> np.ndarray:
-        return np.zeros((VALUE + 1, max(self._shapes[0])))
+    def _batch(self, samples: int) -> Batch:
+        sizes = [self._shapes[0][0] - 1, *(outputs for _, outputs in self._shapes), self.latent_dim]
+        rows, ends = np.ones((sum(sizes) + len(sizes), samples)), itertools.accumulate(n + 1 for n in sizes)
+        return tuple(rows[end - size - 1 : end] for size, end in zip(sizes, ends, strict=True))
 
-    def _checked(self, states: np.ndarray) -> np.ndarray:
+    def _inputs(self, states: np.ndarray) -> np.ndarray:
         if np.ndim(states) != 2 or states.shape[1] != len(self.trig):
             raise ValueError(f"states must be rows of {len(self.trig)} values, got shape {np.shape(states)}")
-        return np.ascontiguousarray(states, np.float64)
+        inputs = np.empty((len(states), self._shapes[0][0] - 1))
+        _expand_all(self.trig, np.ascontiguousarray(states, np.float64), inputs)
+        return inputs
+
+    def _run(self, depth: int, inputs: np.ndarray) -> np.ndarray:
+        out = np.empty((len(inputs), self._shapes[depth - 1][1]))
+        _run_all(self.layers, depth, inputs, self._batch(min(len(inputs), CHUNK)), out)
+        return out
 
     def encode(self, states: np.ndarray) -> np.ndarray:
-        codes = np.empty((len(states), self.latent_dim))
-        _encode_all(self.encoder, self._checked(states), self._scratch(), codes)
-        return codes
+        return self._run(CODE, self._inputs(states))
 
     def reconstruction_errors(self, states: np.ndarray) -> np.ndarray:
-        errors = np.empty(len(states))
-        _errors(self.trig, self.layers, self._checked(states), self._scratch(), errors)
-        return errors
+        inputs = self._inputs(states)
+        return np.mean((self._run(OUTPUT, inputs) - inputs) ** 2, axis=1)
 
     def train_pass(
         self,
@@ -173,23 +217,28 @@ class Autoencoder:
         reconstruction_weight: float = 1.0,
     ) -> float:
         """One pass of Adam over `states`, in their order. Returns their mean reconstruction error."""
-        states, errors = self._checked(states), np.empty(len(states))
-        weights = (1.0, 0.0) if targets is None else (float(reconstruction_weight), 1.0)
-        targets = np.zeros(len(states)) if targets is None else np.array(targets, float).reshape(len(states))
-        network = self.trig, self.layers, self._split(self._numbers[1])
-        values, slopes = self._scratch(), self._scratch()
-        for start in range(0, len(states), batch_size):
-            batch = slice(start, start + batch_size)
-            _add_gradients(*network, states[batch], targets[batch], weights, values, slopes, errors[batch])
-            self._steps += 1
-            _adam(self._numbers, self._steps, float(learning_rate))
+        check_count("batch_size", batch_size)
+        inputs, errors = self._inputs(states), np.empty(len(states))
+        samples = max(min(batch_size, len(inputs)), 1)
+        self._steps = _train(
+            self.layers,
+            self._split(self._numbers[1]),
+            self._numbers,
+            inputs,
+            np.zeros(0) if targets is None else np.array(targets, float).reshape(len(inputs)),
+            1.0 if targets is None else float(reconstruction_weight),
+            self._steps,
+            float(learning_rate),
+            self._batch(samples),
+            self._batch(samples),
+            errors,
+        )
         return float(errors.mean())
 
     def fit_principal_components(self, states: np.ndarray) -> None:
         """The control: make the code the leading principal components, each over two standard deviations."""
         first, second, *_ = self.layers
-        inputs, count = np.empty((len(states), len(first) - 1)), min(self.latent_dim, len(first) - 1)
-        _expand_all(self.trig, self._checked(states), inputs)
+        inputs, count = self._inputs(states), min(self.latent_dim, len(first) - 1)
         variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(inputs.T, bias=True)))
         axes = axes[:, ::-1][:, :count] / (2 * np.sqrt(np.maximum(variances[::-1][:count], 1e-12)))
         axes *= np.where((axes * first[:-1, :count]).sum(axis=0) < 0, -1, 1)  # keep last time's signs
