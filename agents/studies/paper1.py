@@ -157,28 +157,31 @@ def judge(records: Records) -> list[Claim]:
     ]
 
 
-_RECIPE_NAMES = {
-    PLAIN: "ngnet-paper",
-    NONE: "ae-paper-none",
-    A: "ae-paper-a",
-    AB: "ae-paper-ab",
-    ABC: "ae-paper-abc",
+VARIANTS = {
+    PLAIN: RECIPES["ngnet-paper"],
+    NONE: RECIPES["ae-paper-none"],
+    A: RECIPES["ae-paper-a"],
+    AB: RECIPES["ae-paper-ab"],
+    ABC: RECIPES["ae-paper-abc"],
 }
+_SEEDS = range(
+    FRESH_SEED + 100, FRESH_SEED + 130
+)  # the first ones had been seen when the search was designed
 
 STUDIES = [
     Study(
         "paper1",
-        {label: RECIPES[name] for label, name in _RECIPE_NAMES.items()},
-        range(FRESH_SEED, FRESH_SEED + 10),
+        VARIANTS,
+        _SEEDS,
         "Paper 1, Fig. 4: the autoencoder and its three measures",
         _analyse,
         probe_plane,
     ),
     Study(
         "paper1-ngnet",
-        {PLAIN: RECIPES["ngnet-paper"]},
-        range(FRESH_SEED, FRESH_SEED + 30),
-        "Paper 1 without the autoencoder, on 30 seeds",
+        {PLAIN: VARIANTS[PLAIN]},
+        _SEEDS,
+        "Paper 1 without the autoencoder",
         lambda records, _folder: _judge_plain(records),
         probe_plane,
     ),
