@@ -21,7 +21,7 @@ from agents.studies.records import Record
 from agents.studies.report import Records, draw_spread, training_curves
 from agents.studies.study import Study
 from agents.training.catalogue import RECIPES
-from agents.training.figures import draw_episodes, panels, running_mean
+from agents.training.figures import TRAINING_COLOUR, draw_episodes, panels, running_mean
 
 PLAIN, NONE, A, AB, ABC = "no autoencoder", "no measures", "(a)", "(a, b)", "(a, b, c)"
 ANGLES, SPINS = np.linspace(-np.pi, np.pi, 61), np.linspace(-9, 9, 61)
@@ -50,7 +50,7 @@ def _save_figure_4(path: Path, records: Records) -> None:
         for (top, bottom), (label, runs) in zip(grid.T, records.items(), strict=True):
             draw_episodes(top, _typical(runs).episodes)
             top.set(title=f"{label}: the median seed", xlabel="")
-            draw_spread(bottom, training_curves(runs), "saddlebrown", "")
+            draw_spread(bottom, training_curves(runs), TRAINING_COLOUR, "")
             bottom.set(title=f"mean of 100, over {len(runs)} seeds", xlabel="episode", ylabel="return")
             for axes in (top, bottom):
                 axes.axhline(PAPER_RETURN, color="grey", ls=":")
