@@ -21,7 +21,7 @@ from agents.studies.records import Record
 from agents.studies.report import Records, draw_spread, training_curves
 from agents.studies.study import Study
 from agents.training.catalogue import RECIPES
-from agents.training.figures import draw_episodes, panels, running_mean
+from agents.training.figures import TRAINING_COLOUR, draw_episodes, panels, running_mean
 
 PLAIN, NONE, A, AB, ABC = "no autoencoder", "no measures", "(a)", "(a, b)", "(a, b, c)"
 ANGLES, SPINS = np.linspace(-np.pi, np.pi, 61), np.linspace(-9, 9, 61)
@@ -50,7 +50,7 @@ def _save_figure_4(path: Path, records: Records) -> None:
         for (top, bottom), (label, runs) in zip(grid.T, records.items(), strict=True):
             draw_episodes(top, _typical(runs).episodes)
             top.set(title=f"{label}: the median seed", xlabel="")
-            draw_spread(bottom, training_curves(runs), "saddlebrown", "")
+            draw_spread(bottom, training_curves(runs), TRAINING_COLOUR, "")
             bottom.set(title=f"mean of 100, over {len(runs)} seeds", xlabel="episode", ylabel="return")
             for axes in (top, bottom):
                 axes.axhline(PAPER_RETURN, color="grey", ls=":")
@@ -157,28 +157,31 @@ def judge(records: Records) -> list[Claim]:
     ]
 
 
-_RECIPE_NAMES = {
-    PLAIN: "ngnet-paper",
-    NONE: "ae-paper-none",
-    A: "ae-paper-a",
-    AB: "ae-paper-ab",
-    ABC: "ae-paper-abc",
+VARIANTS = {
+    PLAIN: RECIPES["ngnet-paper"],
+    NONE: RECIPES["ae-paper-none"],
+    A: RECIPES["ae-paper-a"],
+    AB: RECIPES["ae-paper-ab"],
+    ABC: RECIPES["ae-paper-abc"],
 }
+_SEEDS = range(
+    FRESH_SEED + 100, FRESH_SEED + 130
+)  # the first ones had been seen when the search was designed
 
 STUDIES = [
     Study(
         "paper1",
-        {label: RECIPES[name] for label, name in _RECIPE_NAMES.items()},
-        range(FRESH_SEED, FRESH_SEED + 10),
+        VARIANTS,
+        _SEEDS,
         "Paper 1, Fig. 4: the autoencoder and its three measures",
         _analyse,
         probe_plane,
     ),
     Study(
         "paper1-ngnet",
-        {PLAIN: RECIPES["ngnet-paper"]},
-        range(FRESH_SEED, FRESH_SEED + 30),
-        "Paper 1 without the autoencoder, on 30 seeds",
+        {PLAIN: VARIANTS[PLAIN]},
+        _SEEDS,
+        "Paper 1 without the autoencoder",
         lambda records, _folder: _judge_plain(records),
         probe_plane,
     ),
