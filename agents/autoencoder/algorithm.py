@@ -3,12 +3,14 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
+from agents.autoencoder.encoded_agent import AGENT_FILE, EncodedAgent, check_not_misplaced
 from agents.autoencoder.policy import AEPolicy
 from agents.autoencoder.state_buffer import SELECTIONS, StateBuffer
-from agents.common.algorithm import DivergenceError
+from agents.common.algorithm import DivergenceError, ModelPath, check_model_file
 from agents.ngnet import updates
 from agents.ngnet.actor_critic import SEGMENT_STEPS, NGnetActorCritic
 from agents.ngnet.network import Grid
@@ -41,6 +43,9 @@ class AEStateWrapper(NGnetActorCritic):
     :param code_grid: as `grid`, for the networks that read the code
 
     Other keyword arguments are those of `NGnetActorCritic`.
+
+    Given an SB3 algorithm's class in place of "NGnetPolicy", it makes an `EncodedAgent`, which has settings
+    and defaults of its own. `agent_kwargs`, `frames`, `image_grid` and `update_every` are for that alone.
     """
 
     algorithm_name = "AEStateWrapper"
@@ -52,9 +57,19 @@ class AEStateWrapper(NGnetActorCritic):
     )
     policy: AEPolicy
 
+    def __new__(cls, policy: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(policy, BaseAlgorithm) or (
+            isinstance(policy, type) and issubclass(policy, BaseAlgorithm)
+        ):
+            if cls is not AEStateWrapper:
+                raise TypeError(f"to go around another algorithm, {cls.__name__} must subclass EncodedAgent")
+            check_not_misplaced(policy, kwargs)
+            return EncodedAgent(policy, *args, **kwargs)  # type: ignore[arg-type]
+        return super().__new__(cls)
+
     def __init__(
         self,
-        policy: str | type[AEPolicy],
+        policy: str | type[AEPolicy] | type[BaseAlgorithm],
         env: GymEnv | str | None,
         learning_rate: float | Schedule = 5.0,
         *,
@@ -80,10 +95,20 @@ class AEStateWrapper(NGnetActorCritic):
         refit_states: int = 1500,
         refit_window: int | None = None,
         ridge: float = 0.3,
+        agent_kwargs: dict[str, Any] | None = None,
+        frames: int | None = None,
+        image_grid: tuple[int, int] | None = None,
+        update_every: int | None = None,
         _init_setup_model: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(policy, env, learning_rate, _init_setup_model=False, **kwargs)
+        if isinstance(policy, str) and policy not in self.policy_aliases:
+            raise ValueError(
+                f'policy must be "NGnetPolicy" or an algorithm\'s class, such as PPO; got {policy!r}'
+            )
+        super().__init__(policy, env, learning_rate, _init_setup_model=False, **kwargs)  # type: ignore[arg-type]
+        self.agent_kwargs, self.frames = agent_kwargs, frames
+        self.image_grid, self.update_every = image_grid, update_every
         self.latent_dim, self.hidden_units, self.code_grid = latent_dim, hidden_units, code_grid
         self.raw_actor, self.single_pass, self.state_buffer = raw_actor, single_pass, state_buffer
         self.value_head, self.trig, self.refit = value_head, trig, refit
@@ -98,6 +123,9 @@ class AEStateWrapper(NGnetActorCritic):
 
     def _check_settings(self) -> None:
         super()._check_settings()
+        for name in ("agent_kwargs", "frames", "image_grid", "update_every"):
+            if getattr(self, name) is not None:
+                raise ValueError(f'{name} is for AEStateWrapper around an algorithm, not "NGnetPolicy"')
         for name in ("raw_actor", "single_pass", "state_buffer", "value_head", "trig", "refit"):
             check_choice(name, getattr(self, name), (True, False))
         for name in (
@@ -117,6 +145,13 @@ class AEStateWrapper(NGnetActorCritic):
             check_count("refit_window", self.refit_window)
         if self.freeze_after is not None:
             check_count("freeze_after", self.freeze_after, low=0)
+
+    @classmethod
+    def load(cls, path: ModelPath, *args: Any, **kwargs: Any) -> Any:
+        """A model of either kind."""
+        if cls is AEStateWrapper and AGENT_FILE in check_model_file(path, cls):
+            return EncodedAgent.load(path, *args, **kwargs)
+        return super().load(path, *args, **kwargs)
 
     def _policy_settings(self) -> dict[str, Any]:
         names = ("latent_dim", "hidden_units", "trig", "raw_actor", "code_grid")
@@ -230,3 +265,6 @@ class AEStateWrapper(NGnetActorCritic):
         if by_error:
             self._kept_states.reprioritise(places, autoencoder.reconstruction_errors(states))
         self.logger.record("train/reconstruction_error", error)
+
+
+AEStateWrapper.register(EncodedAgent)  # what the constructor returns is an instance

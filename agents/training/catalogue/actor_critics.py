@@ -1,7 +1,14 @@
-"""Our best settings for paper 1's agents."""
+"""Our best settings for paper 1's agents, and for its autoencoder before FastPPO."""
+
+import functools
+
+from stable_baselines3.common.utils import LinearSchedule
 
 from agents.autoencoder.algorithm import AEStateWrapper
+from agents.autoencoder.encoded_agent import EncodedAgent
+from agents.autoencoder.in_view import EndWhenBlank
 from agents.ngnet.actor_critic import NGnetActorCritic
+from agents.ppo.algorithm import FastPPO
 from agents.recipe import Recipe
 
 CART_POLE = "CartPoleSwingUp-v0"
@@ -39,5 +46,29 @@ RECIPES: dict[str, Recipe] = {
         1_500_000,
         env_kwargs={"sensors": 32},
         description="the same through 32 noisy sensors, where no grid fits",
+    ),
+    "ae-pixels": Recipe(
+        CART_POLE,
+        EncodedAgent,
+        {
+            "policy": FastPPO,
+            "latent_dim": 12,
+            "image_grid": (4, 6),  # so few columns that each sees the cart wherever it is
+            "reconstruction_weight": 0.1,
+            "freeze_after": 20,
+            "agent_kwargs": {
+                "learning_rate": LinearSchedule(9e-3, 9e-5, 1.0),
+                **{"n_steps": 16, "batch_size": 512, "n_epochs": 5},
+                **{"gamma": 0.96, "vf_coef": 2.0, "ent_coef": 0.005},
+                "policy_kwargs": {"share_trunk": True, "normalize_features": False},
+            },
+        },
+        500_000,
+        n_envs=128,
+        env_kwargs={"observation": "pixels", "action_repeat": 8},
+        # Eight rewards of -1 are the worst that a step can bring.
+        training_wrapper=functools.partial(EndWhenBlank, living_reward=8.8),
+        evaluate_every=200,
+        description="FastPPO behind an autoencoder: the cart-pole from pixels alone",
     ),
 }
