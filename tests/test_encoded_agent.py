@@ -15,6 +15,7 @@ import torch as th
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
+from sb3_contrib import ARS
 from stable_baselines3 import A2C, DQN, PPO, SAC, TD3
 from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback, EvalCallback
 from stable_baselines3.common.monitor import Monitor
@@ -27,6 +28,7 @@ from agents import (
     EncodedObservation,
     FastPPO,
     NGnetActorCritic,
+    PlanImitation,
     Recipe,
     TopEpisodesReplayBuffer,
     evaluate,
@@ -51,6 +53,7 @@ AGENTS = {
     SAC: _OFF_POLICY | _SMALL,
     TD3: _OFF_POLICY | _SMALL,
     DQN: _OFF_POLICY | _SMALL,
+    ARS: {"n_delta": 1, "zero_policy": False, **_SMALL},
     NGnetActorCritic: {"warmup_steps": 30, "max_units": 30},
 }
 every_agent = pytest.mark.parametrize("algorithm", AGENTS)
@@ -238,6 +241,24 @@ def test_the_two_kinds_are_not_mixed_up():
         AEStateWrapper("MlpPolicy", make_env())
     with pytest.raises(TypeError, match="pass its class"):
         AEStateWrapper(PPO("MlpPolicy", make_env()), make_env())
+    with pytest.raises(TypeError, match="go in agent_kwargs"):
+        AEStateWrapper(PPO, "MlpPolicy", make_env())
+    with pytest.raises(TypeError, match="plans on the state"):
+        AEStateWrapper(PlanImitation, make_env())
+
+
+def test_bad_observations_are_refused():
+    model = build()
+    for observation, message in ((np.zeros(5), "shape"), (np.full(6, np.nan), "NaN"), ((0, {}), "alone")):
+        with pytest.raises(ValueError, match=message):
+            model.predict(observation)
+
+
+def test_an_sb3_agents_rate_can_change():
+    model = reloaded(build(), custom_objects={"learning_rate": 0.25})
+    assert model.agent.lr_schedule(1) == 0.25
+    model.learning_rate = 0.5
+    assert model.agent.lr_schedule(1) == 0.5
 
 
 def test_later_settings_reach_their_owner_or_are_refused():

@@ -63,6 +63,10 @@ class AEStateWrapper(NGnetActorCritic):
         ):
             if cls is not AEStateWrapper:
                 raise TypeError(f"to go around another algorithm, {cls.__name__} must subclass EncodedAgent")
+            if len(args) + ("env" in kwargs) > 1:
+                raise TypeError(
+                    "only the env follows the algorithm; its policy and settings go in agent_kwargs"
+                )
             check_not_misplaced(policy, kwargs)
             return EncodedAgent(policy, *args, **kwargs)  # type: ignore[arg-type]
         return super().__new__(cls)

@@ -82,7 +82,10 @@ class EncodedPolicy(BasePolicy):
         """The code of one observation, or of each of many."""
         if isinstance(observations, tuple) and isinstance(observations[-1], dict):
             raise ValueError("pass the observation alone, not the (observation, info) of reset()")
-        tensor, many = self.obs_to_tensor(np.array(observations))
+        array, shape = np.array(observations), self.observation_space.shape or ()
+        if sorted(array.shape[-len(shape) :]) != sorted(shape):  # an image's channels may come last
+            raise ValueError(f"an observation must have shape {shape}, got shape {array.shape}")
+        tensor, many = self.obs_to_tensor(array)
         batch = tensor.numpy()  # type: ignore[union-attr]
         if batch.dtype.kind == "f" and not np.isfinite(batch).all():
             raise ValueError("an observation is NaN or infinite")

@@ -26,6 +26,7 @@ from agents.common.algorithm import Algorithm, DivergenceError, ModelPath, _sett
 from agents.common.callbacks import needs_every_step
 from agents.common.storage import FORMAT_VERSION
 from agents.ngnet.ranges import published
+from agents.planning.imitation import PlanImitation
 from agents.ppo.learner import torch_on_one_thread
 from pendulum_envs.checks import check_choice, check_count, check_number, check_size
 
@@ -123,6 +124,8 @@ class EncodedAgent(Algorithm):
             check_not_misplaced(self.policy_class, [name])
         if "policy" in vars(self) and name not in vars(self) and hasattr(self.agent, name):
             setattr(self.agent, name, value)
+            if name == "learning_rate":
+                self.agent._setup_lr_schedule()
         else:
             super().__setattr__(name, value)
 
@@ -280,7 +283,7 @@ class EncodedAgent(Algorithm):
         if not env.recording or env.steps_recorded < self.update_every:
             return
         due = int(min(env.steps_recorded // self.update_every, left))
-        with torch_on_one_thread():
+        with torch_on_one_thread(), th.enable_grad():  # ARS learns with gradients off
             latest = self._keep(env.take_steps())
             for _ in range(due):
                 self._update_encoder(self._kept_states if self.state_buffer else latest)
@@ -378,23 +381,30 @@ class EncodedAgent(Algorithm):
             del vars(self)[AGENT_FILE]
 
     @classmethod
-    def load(cls, path: ModelPath, *args: Any, **kwargs: Any) -> Self:
-        """Keywords that are not the wrapper's own settings go to the agent's `load`."""
-        if AGENT_FILE not in check_model_file(path, cls):
+    def load(
+        cls,
+        path: ModelPath,
+        env: GymEnv | None = None,
+        device: th.device | str = "auto",
+        custom_objects: dict[str, Any] | None = None,
+        print_system_info: bool = False,
+        force_reset: bool = True,
+        **kwargs: Any,
+    ) -> Self:
+        """Keywords and custom objects that are not the wrapper's own go to the agent's `load`."""
+        if AGENT_FILE not in (stored := check_model_file(path, cls)):
             raise ValueError(f"{path} is a model of NGnetPolicy; open it with AEStateWrapper.load")
-        own = {*_setting_names(EncodedAgent), *inspect.signature(super().load).parameters}
-        changes = {name: kwargs.pop(name) for name in kwargs.keys() - own}
-        model = super().load(path, *args, **kwargs)
-        if unknown := sorted(changes.keys() - _setting_names(model.policy_class)):
-            raise TypeError(
-                f"neither AEStateWrapper nor {model.policy_class.__name__} has {', '.join(unknown)}"
-            )
-        if changes:
-            model._take(
-                model.policy_class.load(
-                    io.BytesIO(model._agent_as_file()), model._coded_env, "cpu", **changes
-                )
-            )
+        custom = dict(custom_objects or {})
+        its_custom, its_kwargs = (
+            {name: given.pop(name) for name in given.keys() - stored.keys()} for given in (custom, kwargs)
+        )
+        model = super().load(path, env, device, custom, print_system_info, force_reset, **kwargs)
+        algorithm = model.policy_class
+        if unknown := sorted(its_kwargs.keys() - _setting_names(algorithm)):
+            raise TypeError(f"neither AEStateWrapper nor {algorithm.__name__} has {', '.join(unknown)}")
+        if its_custom or its_kwargs:
+            file = io.BytesIO(model._agent_as_file())
+            model._take(algorithm.load(file, model._coded_env, "cpu", its_custom, **its_kwargs))
         return model
 
 
@@ -405,6 +415,8 @@ def check_not_misplaced(algorithm: Any, names: Iterable[str]) -> None:
             f"AEStateWrapper builds the agent itself: pass its class, such as PPO, and its settings in "
             f"agent_kwargs; got {algorithm!r}"
         )
+    if issubclass(algorithm, PlanImitation):
+        raise TypeError("PlanImitation plans on the state, so it cannot learn from a code")
     for name in sorted(set(names) - inspect.signature(EncodedAgent).parameters.keys()):
         if name in _OF_THE_NGNET:
             raise TypeError(f"{name} cannot apply to {algorithm.__name__}: {_OF_THE_NGNET[name]}")

@@ -55,20 +55,21 @@ RECIPES: dict[str, Recipe] = {
             "latent_dim": 12,
             "image_grid": (4, 6),  # so few columns that each sees the cart wherever it is
             "reconstruction_weight": 0.1,
+            "encoder_learning_rate": 1e-3,
             "freeze_after": 20,
             "agent_kwargs": {
-                "learning_rate": LinearSchedule(9e-3, 9e-5, 1.0),
-                **{"n_steps": 16, "batch_size": 512, "n_epochs": 5},
-                **{"gamma": 0.96, "vf_coef": 2.0, "ent_coef": 0.005},
+                "learning_rate": LinearSchedule(9e-3, 1e-3, 1.0),
+                **{"n_steps": 32, "batch_size": 512, "n_epochs": 10},
+                **{"gamma": 0.96, "vf_coef": 2.0, "ent_coef": 0.02},
                 "policy_kwargs": {"share_trunk": True, "normalize_features": False},
             },
         },
-        500_000,
-        n_envs=128,
+        210_000,  # fewer than 2,000 episodes
+        n_envs=64,
         env_kwargs={"observation": "pixels", "action_repeat": 8},
         # Eight rewards of -1 are the worst that a step can bring.
         training_wrapper=functools.partial(EndWhenBlank, living_reward=8.8),
-        evaluate_every=200,
+        evaluate_every=100,
         description="FastPPO behind an autoencoder: the cart-pole from pixels alone",
     ),
 }
