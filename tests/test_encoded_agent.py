@@ -10,12 +10,14 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import onnxruntime
+import pandas as pd
 import pytest
 import torch as th
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import ndimage
 from sb3_contrib import ARS
+from scipy import ndimage
 from stable_baselines3 import A2C, DQN, PPO, SAC, TD3
 from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback, EvalCallback
 from stable_baselines3.common.monitor import Monitor
@@ -32,6 +34,7 @@ from agents import (
     Recipe,
     TopEpisodesReplayBuffer,
     evaluate,
+    export_policy,
     make_agent,
     make_vec_env,
 )
@@ -40,6 +43,8 @@ from agents.autoencoder.in_view import EndWhenBlank
 from agents.autoencoder.readers import BLUR, ImageReader
 from agents.autoencoder.trainer import TRACE_DECAY, Step
 from agents.cli.training import train_run
+from agents.studies import STUDIES, pixel_pictures
+from agents.studies.records import Job, Record
 from agents.training.runs import Run, RunLog
 
 CART_POLE = "CartPoleSwingUp-v0"
@@ -419,3 +424,44 @@ def test_ae_pixels_is_solved():
     recipe = RECIPES["ae-pixels"]
     agent = make_agent(recipe, seed=0).learn(recipe.total_timesteps)
     assert evaluate(agent, CART_POLE, **recipe.env_kwargs).solved
+
+
+def test_the_study_far_too_short_draws_its_pictures_and_claims_nothing(monkeypatch):
+    monkeypatch.setattr(pixel_pictures, "DECODER_STEPS", 2)
+    recipe, study = RECIPES["ae-pixels"].replace(total_timesteps=4000), STUDIES["pixels"]
+    claims = study.analyse({"ae-pixels": [Job(recipe, 0, study.probe)()]}, Path())
+    assert [claim.verdict for claim in claims] == ["not met", "not met"]
+    assert {path.name for path in Path().glob("*.png")} == {"reconstructions.png", "code.png"}
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "verdict"),
+    [
+        ([(2, True), (3, True)], [(10, False)], "met"),
+        ([(2, True)], [(9, False)], "not met"),  # stopped too soon to tell
+        ([(2, True)], [(9, True), (30, True)], "not met"),
+        ([(2, False)], [(30, False)], "not met"),
+    ],
+)
+def test_the_speed_up_counts_only_time_that_a_baseline_had(ours, theirs, verdict):
+    def runs(rows):
+        return [Record(0, {}, {}, pd.DataFrame(), pd.DataFrame(rows, columns=["seconds", "solved"]))]
+
+    (claim,) = STUDIES["pixels-raw"].analyse({"ae-pixels": runs(ours), "raw": runs(theirs)}, Path())
+    assert claim.verdict == verdict
+
+
+@pytest.mark.parametrize("name", ["pixels", "pixels-raw", "pixels-ngnet", "any-agent"])
+def test_every_variant_of_the_studies_acts(name):
+    for recipe in STUDIES[name].variants.values():
+        agent = recipe.build(0)
+        assert act(agent, agent.get_env().reset())[0] in agent.action_space
+
+
+def test_it_is_exported_whole():
+    model = build(FastPPO, make_env(**PIXELS)).learn(400)
+    export_policy(model, "policy.onnx")
+    session, frames = onnxruntime.InferenceSession("policy.onnx"), seen(make_env(**PIXELS))
+    (inputs,) = session.get_inputs()
+    given = frames[-1:].astype(np.uint8 if "uint8" in inputs.type else np.float32)
+    assert np.allclose(session.run(None, {inputs.name: given})[0], act(model, frames[-1:]), atol=1e-3)

@@ -56,15 +56,15 @@ RECIPES: dict[str, Recipe] = {
             "image_grid": (4, 6),  # so few columns that each sees the cart wherever it is
             "reconstruction_weight": 0.1,
             "encoder_learning_rate": 1e-3,
-            "freeze_after": 20,
+            "freeze_after": 12,
             "agent_kwargs": {
-                "learning_rate": LinearSchedule(9e-3, 1e-3, 1.0),
+                "learning_rate": LinearSchedule(7e-3, 7e-4, 1.0),
                 **{"n_steps": 32, "batch_size": 512, "n_epochs": 10},
-                **{"gamma": 0.96, "vf_coef": 2.0, "ent_coef": 0.02},
-                "policy_kwargs": {"share_trunk": True, "normalize_features": False},
+                **{"gamma": 0.95, "gae_lambda": 0.8, "vf_coef": 2.0, "ent_coef": 0.02},
+                "policy_kwargs": {"share_trunk": True, "normalize_features": False, "log_std_init": 0.0},
             },
         },
-        210_000,  # fewer than 2,000 episodes
+        200_000,  # fewer than 2,000 episodes
         n_envs=64,
         env_kwargs={"observation": "pixels", "action_repeat": 8},
         # Eight rewards of -1 are the worst that a step can bring.
