@@ -58,12 +58,13 @@ test-ecosystem: .venv-ecosystem/ready .venv-rllib/ready
 
 # gymnasium-cartpole-swingup asks for plain pygame, which would overwrite pygame-ce.
 .venv-bench/ready: $(SETUP)
-	$(call install,.venv-bench,$(TORCH) -e . envpool==1.2.5 gymnax==1.1.0 mujoco opencv-python-headless)
+	$(call install,.venv-bench,$(TORCH) -e . envpool==1.2.5 gymnax==1.1.0 moviepy mujoco opencv-python-headless)
 	.venv-bench/bin/python -m pip install --quiet --no-deps gymnasium-cartpole-swingup==0.1.8
 	touch $@
 
 bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/speed.py
+	.venv-bench/bin/python benchmarks/interfaces.py
 
 bench-learning: .venv/for-test
 	OMP_NUM_THREADS=1 .venv/bin/python benchmarks/time_to_solve.py

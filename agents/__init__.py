@@ -14,6 +14,7 @@ from agents.planning.planned_ppo import PlannedPPO
 from agents.planning.tracking import TrajectoryController
 from agents.ppo.algorithm import FastPPO
 from agents.ppo.features import SwingUpFeatures
+from agents.ppo.flaws import FlawedTraining
 from agents.ppo.swing_up import SwingUpTraining
 from agents.recipe import Recipe
 from agents.training.catalogue import RECIPES, make_agent
@@ -28,6 +29,7 @@ __all__ = [
     "EncodedObservation",
     "EpisodeCallback",
     "FastPPO",
+    "FlawedTraining",
     "NGnetActorCritic",
     "PlanImitation",
     "PlannedPPO",

@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import inspect
 import itertools
 import pkgutil
 from collections.abc import Callable, Mapping
@@ -15,6 +14,7 @@ from stable_baselines3.common import buffers, env_util
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
+from agents.common.algorithm import settings_of
 from agents.common.sb3_batch import make_vec_env
 from agents.dqn.top_episodes import TopEpisodesReplayBuffer
 from pendulum_envs import TASKS, is_native, namespaced
@@ -34,12 +34,14 @@ class Recipe:
     env_kwargs: Mapping[str, Any] = field(default_factory=dict)  # for training and scoring alike
     training_env_kwargs: Mapping[str, Any] = field(default_factory=dict)
     training_wrapper: Callable[[VecEnv], VecEnv] | None = None
-    evaluate_every: int = 100  # episodes
+    evaluate_every: int | None = 100  # episodes; None for after each twentieth of the steps
     description: str = field(default="", compare=False)
 
     def __post_init__(self) -> None:
-        for name in ("total_timesteps", "n_envs", "evaluate_every"):
+        for name in ("total_timesteps", "n_envs"):
             check_count(name, getattr(self, name))
+        if self.evaluate_every is not None:
+            check_count("evaluate_every", self.evaluate_every)
         kinds = {"env_id": str, "settings": Mapping, "env_kwargs": Mapping, "training_env_kwargs": Mapping}
         for name, kind in kinds.items():
             if not isinstance(getattr(self, name), kind):
@@ -106,16 +108,8 @@ class Recipe:
 
     def defaults(self) -> dict[str, Any]:
         """Every setting that the algorithm takes, with its default."""
-        found: dict[str, Any] = {}
-        for owner in self.algorithm.__mro__:
-            parameters = inspect.signature(owner.__init__).parameters.values()  # type: ignore[misc]
-            named = {p.name: p.default for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
-            found = named | found
-            if all(p.kind is not p.VAR_KEYWORD for p in parameters):
-                break
-        return {
-            name: found[name] for name in found if name not in ("self", "env", "seed", "_init_setup_model")
-        }
+        settings = {name: default for name, default in settings_of(self.algorithm).items() if name != "seed"}
+        return {"policy": None} | settings
 
     def make_env(self) -> VecEnv:
         """The training env."""

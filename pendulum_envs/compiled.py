@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from pendulum_envs.engine.jit import kernel, llvm_function
+from pendulum_envs.engine.jit import aligned_zeros, kernel, llvm_function
 from pendulum_envs.engine.look_ahead import Stepper, try_step
 from pendulum_envs.engine.threads import run_in_parts
 from pendulum_envs.interface import SimulatorInterface
 
-__all__ = ["Stepper", "kernel", "llvm_function", "run_in_parts", "stepper_for", "try_step"]
+__all__ = ["Stepper", "aligned_zeros", "kernel", "llvm_function", "run_in_parts", "stepper_for", "try_step"]
 
 
 def stepper_for(envs: Sequence[SimulatorInterface]) -> Stepper:

@@ -18,7 +18,7 @@ from test_cli import command
 
 from agents import RECIPES, make_agent
 from agents.studies import STUDIES, compare
-from agents.studies.records import Job, Pilot
+from agents.studies.jobs import Job, Pilot
 from agents.training import history
 from agents.training.catalogue import get_recipe
 from agents.training.clock import cpu_clock

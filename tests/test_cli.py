@@ -32,7 +32,8 @@ from agents.cli.parsing import parse_grid, parse_settings
 from agents.cli.training import train_run
 from agents.studies import STUDIES, grid
 from agents.training.evaluation import run_episodes
-from agents.training.runs import Run, RunLog
+from agents.training.run_log import RunLog
+from agents.training.runs import Run
 
 
 def command(*arguments):

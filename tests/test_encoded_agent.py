@@ -44,8 +44,10 @@ from agents.autoencoder.readers import BLUR, ImageReader
 from agents.autoencoder.trainer import TRACE_DECAY, Step
 from agents.cli.training import train_run
 from agents.studies import STUDIES, pixel_pictures
-from agents.studies.records import Job, Record
-from agents.training.runs import Run, RunLog
+from agents.studies.jobs import Job
+from agents.studies.records import Record
+from agents.training.run_log import RunLog
+from agents.training.runs import Run
 
 CART_POLE = "CartPoleSwingUp-v0"
 PIXELS = {"observation": "pixels", "action_repeat": 5}

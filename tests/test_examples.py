@@ -1,10 +1,15 @@
 """The examples and the manual's code run as written."""
 
+import inspect
 import re
 import runpy
 
 import pytest
 from helpers import ROOT
+
+import agents
+import pendulum_envs
+from agents import studies
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CODE = re.compile(r"```python\n(.*?)```", re.DOTALL)
@@ -50,7 +55,23 @@ def test_the_code_on_a_page(page, tmp_path, monkeypatch):
             assert promise in printed
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{file}#{anchor}"
+
+
+def test_the_reference_has_every_public_name_with_its_real_arguments():
+    text = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    public = {name: getattr(module, name) for module in (agents, studies) for name in module.__all__}
+    assert [name for name in public if not re.search(rf"`{name}\b", text)] == []
+    for name, arguments in re.findall(r"`(\w+)\(([^)]*)\)`", text):
+        if function := public.get(name) or getattr(pendulum_envs, name, None):
+            shown = re.findall(r"\w+", arguments)
+            assert shown == list(inspect.signature(function).parameters)[: len(shown)], name

@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import VecEnvWrapper, VecFrameStack, VecNo
 
 from agents import AEStateWrapper, NGnetActorCritic, evaluate, make_agent, make_vec_env
 from agents.studies import STUDIES
-from agents.studies.records import Job
+from agents.studies.jobs import Job
 
 both = pytest.mark.parametrize("algorithm", [NGnetActorCritic, AEStateWrapper])
 PUBLISHED = np.array([2.4, 4, np.pi, 8])[:, None] * [-1, 1]

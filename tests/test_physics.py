@@ -150,7 +150,7 @@ def test_friction_follows_mujoco_given_the_same_forces():
     ],
 )
 def test_energy_drifts_less_than_a_thousandth_in_a_fall_from_the_top(env_id, options):
-    endless = {} if env_id == FURUTA else {"track_limit": 1e6}
+    endless = {"track_limit": 1e6} if env_id.startswith("Cart") else {}
     envs = gym.make_vec(env_id, 64, upright_starts=1.0, upright_noise=0.3, damping=0.0, **options | endless)
     envs.reset(seed=0)
     start = envs.task.plant.energy(envs.state.T)

@@ -8,6 +8,7 @@ from gymnasium import spaces
 from helpers import CART_DOUBLE, CART_POLE, assert_same, same_weights
 from stable_baselines3.common import env_util
 from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback, StopTrainingOnMaxEpisodes
+from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.torch_layers import FlattenExtractor, NatureCNN
 from stable_baselines3.common.vec_env import VecEnvWrapper, VecNormalize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -290,3 +291,24 @@ class Erasing(BaseCallback):
 def test_what_the_kernels_would_pass_over_is_refused(start, words):
     with pytest.raises((TypeError, ValueError), match=words):
         start()
+
+
+@pytest.mark.parametrize("discrete_actions", [None, 5])
+@pytest.mark.parametrize(
+    "policy_kwargs",
+    [
+        {},
+        {"normalize_features": False, "net_arch": []},
+        {"features_extractor_class": SwingUpFeatures, "features_extractor_kwargs": {"mirror": True}},
+    ],
+)
+def test_predict_in_numpy_gives_what_sb3s_gives_in_torch(discrete_actions, policy_kwargs):
+    env = make_vec_env(CART_DOUBLE, 19, discrete_actions=discrete_actions)
+    policy = build(env, policy_kwargs=policy_kwargs).learn(1000).policy
+    policy.linears()[0][-1].weight.data *= 30  # past the limits, and with no word to the policy
+    for seen in (PROBES, PROBES[0], PROBES[:1], 100 * PROBES.astype(float)):
+        ours, theirs = (
+            kind.predict(policy, seen, deterministic=True)[0] for kind in (FastPolicy, BasePolicy)
+        )
+        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)

@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from agents import FastPPO, SwingUpFeatures, SwingUpTraining, evaluate, make_agent, make_vec_env
 from agents.ppo.curriculum import DRILL, REWOUND
 from agents.studies import STUDIES, swing_ups
-from agents.studies.records import Job
+from agents.studies.jobs import Job
 
 TRANSITIONS, FURUTA = "CartTriplePoleTransitions-v0", "FurutaSwingUp-v0"
 

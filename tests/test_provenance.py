@@ -10,7 +10,7 @@ from helpers import ROOT, run_python
 
 from agents import RECIPES
 from agents.studies import provenance
-from agents.studies.records import Job
+from agents.studies.jobs import Job
 from agents.studies.runner import run_variants
 from pendulum_envs import register_task
 

@@ -24,7 +24,8 @@ from agents.common.storage import FORMAT_VERSION
 from agents.studies.executors import Cores
 from agents.studies.records import Record
 from agents.training.migration import MOVED_MODULES
-from agents.training.runs import Run, RunLog
+from agents.training.run_log import RunLog
+from agents.training.runs import Run
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))

@@ -23,7 +23,8 @@ from stable_baselines3.common.buffers import ReplayBuffer
 from agents import RECIPES, Recipe, TopEpisodesReplayBuffer
 from agents.studies import STUDIES, Study, grid
 from agents.studies.executors import Cluster, Cores
-from agents.studies.records import Job, Record
+from agents.studies.jobs import Job
+from agents.studies.records import Record
 from agents.studies.runner import run_variants
 
 OVERLAYS = ["against-steps", "against-seconds", "against-episodes"]

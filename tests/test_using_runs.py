@@ -24,7 +24,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from test_cli import command
 
 from agents import RECIPES, FastPPO, NGnetActorCritic, Recipe, evaluate, load_run, make_vec_env, record
-from agents.training.runs import Run, RunLog
+from agents.training.run_log import RunLog
+from agents.training.runs import Run
 
 SHORT = {"max_episode_steps": 20}
 SMALL = {"policy": "MlpPolicy", "batch_size": 8, "policy_kwargs": {"net_arch": [16]}}

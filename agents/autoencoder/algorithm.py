@@ -9,14 +9,15 @@ from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
 from agents.autoencoder.encoded_agent import AGENT_FILE, EncodedAgent, check_not_misplaced
 from agents.autoencoder.policy import AEPolicy
-from agents.autoencoder.state_buffer import SELECTIONS, StateBuffer
+from agents.autoencoder.settings import check_encoder_settings
+from agents.autoencoder.state_buffer import StateBuffer
 from agents.common.algorithm import DivergenceError, ModelPath, check_model_file
 from agents.ngnet import updates
 from agents.ngnet.actor_critic import SEGMENT_STEPS, NGnetActorCritic
 from agents.ngnet.network import Grid
 from agents.ngnet.ranges import Inputs
 from agents.ngnet.rollout import Segment
-from pendulum_envs.checks import check_choice, check_count, check_number, check_positive
+from pendulum_envs.checks import check_choice, check_count, check_positive
 
 
 class AEStateWrapper(NGnetActorCritic):
@@ -130,25 +131,13 @@ class AEStateWrapper(NGnetActorCritic):
         for name in ("agent_kwargs", "frames", "image_grid", "update_every"):
             if getattr(self, name) is not None:
                 raise ValueError(f'{name} is for AEStateWrapper around an algorithm, not "NGnetPolicy"')
-        for name in ("raw_actor", "single_pass", "state_buffer", "value_head", "trig", "refit"):
+        check_encoder_settings(self)
+        for name in ("raw_actor", "refit"):
             check_choice(name, getattr(self, name), (True, False))
-        for name in (
-            "batch_size",
-            "train_states",
-            "buffer_states",
-            "max_passes",
-            "refit_states",
-        ):
-            check_count(name, getattr(self, name))
-        for name in ("encoder_learning_rate", "target_error", "reconstruction_weight"):
-            check_number(name, getattr(self, name), low=0)
+        check_count("refit_states", self.refit_states)
         check_positive("ridge", self.ridge)
-        check_choice("selection", self.selection, SELECTIONS)
-        check_choice("encoder", self.encoder, ("autoencoder", "pca"))
         if self.refit_window is not None:
             check_count("refit_window", self.refit_window)
-        if self.freeze_after is not None:
-            check_count("freeze_after", self.freeze_after, low=0)
 
     @classmethod
     def load(cls, path: ModelPath, *args: Any, **kwargs: Any) -> Any:

@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 
 from agents.autoencoder.coder import Coder
 from agents.autoencoder.trainer import Step
-from agents.ppo.learner import torch_on_one_thread
+from agents.common.threads import torch_on_one_thread
 
 _OF_RAW_OBSERVATIONS = ("observation_ranges", "observation_periodic")
 

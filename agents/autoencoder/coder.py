@@ -8,6 +8,7 @@ from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 
 from agents.autoencoder.readers import Reader
+from agents.common.observations import refuse_result_of_reset
 
 LIMIT = 10.0  # deviations, at which a code is cut off
 
@@ -80,8 +81,7 @@ class EncodedPolicy(BasePolicy):
 
     def encode(self, observations: Any) -> np.ndarray:
         """The code of one observation, or of each of many."""
-        if isinstance(observations, tuple) and isinstance(observations[-1], dict):
-            raise ValueError("pass the observation alone, not the (observation, info) of reset()")
+        refuse_result_of_reset(observations)
         array, shape = np.array(observations), self.observation_space.shape or ()
         if sorted(array.shape[-len(shape) :]) != sorted(shape):  # an image's channels may come last
             raise ValueError(f"an observation must have shape {shape}, got shape {array.shape}")

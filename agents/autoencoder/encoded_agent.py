@@ -20,18 +20,18 @@ from agents.autoencoder.coded_env import CodedEnv, CodedReplay
 from agents.autoencoder.coder import Coder, EncodedPolicy
 from agents.autoencoder.readers import is_image, make_reader
 from agents.autoencoder.relay import EpisodeRelay, Relay
-from agents.autoencoder.state_buffer import SELECTIONS, StateBuffer
+from agents.autoencoder.settings import MAX_WIDTH, check_encoder_settings
+from agents.autoencoder.state_buffer import StateBuffer
 from agents.autoencoder.trainer import Step, Trainer
-from agents.common.algorithm import Algorithm, DivergenceError, ModelPath, _setting_names, check_model_file
-from agents.common.callbacks import needs_every_step
+from agents.common.algorithm import Algorithm, DivergenceError, ModelPath, check_model_file, settings_of
+from agents.common.callbacks import listed, needs_every_step
 from agents.common.storage import FORMAT_VERSION
+from agents.common.threads import torch_on_one_thread
 from agents.ngnet.ranges import published
 from agents.planning.imitation import PlanImitation
-from agents.ppo.learner import torch_on_one_thread
-from pendulum_envs.checks import check_choice, check_count, check_number, check_size
+from pendulum_envs.checks import check_choice, check_count, check_size
 
 AGENT_FILE = "agent_file"  # in a model file: the agent's own, whole
-MAX_WIDTH = 4096
 SETTLING_UPDATES = 50  # the encoder's rate is a half after this many, a third after twice as many, ...
 _SHARED = ("seed", "verbose", "tensorboard_log")  # with the agent
 _OF_THE_NGNET = {
@@ -132,24 +132,14 @@ class EncodedAgent(Algorithm):
     def _check_settings(self) -> None:
         if not isinstance(self.observation_space, spaces.Box):
             raise TypeError(f"AEStateWrapper encodes Box observations, got {self.observation_space}")
-        check_count("hidden_units", self.hidden_units, high=MAX_WIDTH)
-        check_count("latent_dim", self.latent_dim, high=self.hidden_units)
-        for name in ("trig", "single_pass", "state_buffer", "value_head"):
-            check_choice(name, getattr(self, name), (True, False))
-        for name in ("update_every", "batch_size", "train_states", "buffer_states", "max_passes"):
-            check_count(name, getattr(self, name))
-        for name in ("encoder_learning_rate", "target_error", "reconstruction_weight"):
-            check_number(name, getattr(self, name), low=0)
-        check_choice("selection", self.selection, SELECTIONS)
+        check_encoder_settings(self)
+        check_count("update_every", self.update_every)
         if self.selection != "latest" and not self.state_buffer:
             raise ValueError("selection chooses what the buffer keeps, so it needs state_buffer=True")
-        check_choice("encoder", self.encoder, ("autoencoder", "pca"))
         if self.frames is not None:
             check_count("frames", self.frames)
         if self.image_grid is not None:
             check_size("image_grid", self.image_grid, 1, MAX_WIDTH)
-        if self.freeze_after is not None:
-            check_count("freeze_after", self.freeze_after, low=0)
 
     def _apply_setting(self, name: str) -> None:
         if name in _SHARED:
@@ -239,8 +229,7 @@ class EncodedAgent(Algorithm):
             self.set_random_seed()
         # The encoder may have been given other weights since the last step.
         self.agent._last_obs = None if self._last_obs is None else env.show(self._last_obs)
-        given: Any = [] if callback is None else callback if isinstance(callback, list) else [callback]
-        relay = (Relay if any(map(needs_every_step, given)) else EpisodeRelay)(
+        relay = (Relay if any(map(needs_every_step, listed(callback))) else EpisodeRelay)(
             lambda: self._init_callback(callback, progress_bar),
             self._train_encoder_if_due,
             lambda: env.outcome,
@@ -400,7 +389,7 @@ class EncodedAgent(Algorithm):
         )
         model = super().load(path, env, device, custom, print_system_info, force_reset, **kwargs)
         algorithm = model.policy_class
-        if unknown := sorted(its_kwargs.keys() - _setting_names(algorithm)):
+        if unknown := sorted(its_kwargs.keys() - settings_of(algorithm)):
             raise TypeError(f"neither AEStateWrapper nor {algorithm.__name__} has {', '.join(unknown)}")
         if its_custom or its_kwargs:
             file = io.BytesIO(model._agent_as_file())
@@ -420,6 +409,6 @@ def check_not_misplaced(algorithm: Any, names: Iterable[str]) -> None:
     for name in sorted(set(names) - inspect.signature(EncodedAgent).parameters.keys()):
         if name in _OF_THE_NGNET:
             raise TypeError(f"{name} cannot apply to {algorithm.__name__}: {_OF_THE_NGNET[name]}")
-        if name in _setting_names(algorithm):
+        if name in settings_of(algorithm):
             raise TypeError(f"{name} is a setting of {algorithm.__name__}: pass it in agent_kwargs")
         raise TypeError(f"AEStateWrapper has no setting {name} around {algorithm.__name__}")

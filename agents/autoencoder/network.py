@@ -9,12 +9,12 @@ import math
 import numba
 import numpy as np
 
+from agents.autoencoder.settings import MAX_WIDTH
 from agents.common.linear_algebra import add_scaled
 from agents.ngnet.inputs import Encoder, expand
 from pendulum_envs.checks import check_count
 from pendulum_envs.compiled import kernel
 
-MAX_WIDTH = 4096
 Layers = tuple[np.ndarray, ...]  # two each for the encoder, the decoder and the head
 # The input and each layer's output, with a column for each sample and a last row of ones for the biases.
 Batch = tuple[np.ndarray, ...]
@@ -24,7 +24,8 @@ SOURCES = (INPUT, ENCODING, CODE, DECODING, CODE, HEAD)  # what each layer reads
 CHUNK = 64  # samples at a time where there is no minibatch, so that they stay in the cache
 
 
-@numba.njit(_nrt=True)  # numba's call of BLAS needs the reference counts that a kernel goes without
+# numba's call of BLAS needs the reference counts that a kernel goes without.
+@numba.njit(_nrt=True)  # type: ignore[call-overload]
 def _multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     np.dot(left, right, out)
 

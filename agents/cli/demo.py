@@ -9,7 +9,8 @@ import gymnasium as gym
 from agents.cli.training import train_run
 from agents.training.catalogue import RECIPES
 from agents.training.figures import MEAN_WINDOW
-from agents.training.runs import CURVE, Run, RunLog, locked
+from agents.training.run_log import RunLog
+from agents.training.runs import CURVE, Run, locked
 from agents.training.video import record
 
 PAPERS = {

@@ -16,7 +16,8 @@ from agents.common.callbacks import ProgressBar
 from agents.recipe import Recipe
 from agents.training.catalogue import get_recipe
 from agents.training.pairing import build_or_refuse, check_episodes_end, find_env, in_a_file_name, plain_id
-from agents.training.runs import Run, RunLog, locked
+from agents.training.run_log import RunLog
+from agents.training.runs import Run, locked
 
 
 class _StopIgnoredError(Exception):

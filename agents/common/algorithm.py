@@ -7,18 +7,18 @@ import json
 import time
 import zipfile
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch as th
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from stable_baselines3.common.utils import safe_mean
 
-from agents.common.callbacks import ProgressBar
+from agents.common.callbacks import ProgressBar, listed
 from agents.common.storage import FORMAT_VERSION, check_format_version, reading, replacing
 
 ModelPath = str | Path | io.BufferedIOBase
@@ -58,16 +58,16 @@ def check_model_file(source: ModelPath, algorithm: type[BaseAlgorithm], policy: 
 
 
 @functools.cache
-def _setting_names(algorithm: type) -> frozenset[str]:
-    """The constructor's arguments, and its parents' as far as `**kwargs` reaches."""
-    names: set[str] = set()
+def settings_of(algorithm: type) -> Mapping[str, Any]:
+    """The constructor's arguments with their defaults, and its parents' as far as `**kwargs` reaches."""
+    found: dict[str, Any] = {}
     for owner in algorithm.__mro__:
-        if "__init__" in vars(owner):
-            signature = inspect.getfullargspec(vars(owner)["__init__"])
-            names.update(signature.args, signature.kwonlyargs)
-            if not signature.varkw:
-                break
-    return frozenset(names - {"self", "policy", "env", "_init_setup_model"})
+        parameters = inspect.signature(owner.__init__).parameters.values()  # type: ignore[misc]
+        named = {p.name: p.default for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+        found = named | found
+        if all(p.kind is not p.VAR_KEYWORD for p in parameters):
+            break
+    return {name: found[name] for name in found if name not in ("self", "policy", "env", "_init_setup_model")}
 
 
 def _same(left: Any, right: Any) -> bool:
@@ -92,7 +92,7 @@ class Algorithm(BaseAlgorithm):
     fixed_settings: ClassVar[tuple[str, ...]] = ("policy_kwargs", "device")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name not in _setting_names(type(self)) or not hasattr(self, "policy"):
+        if name not in settings_of(type(self)) or not hasattr(self, "policy"):
             super().__setattr__(name, value)
         elif name in self.fixed_settings:
             if not _same(built_with := getattr(self, name), value):
@@ -139,11 +139,7 @@ class Algorithm(BaseAlgorithm):
 
     def _init_callback(self, callback: MaybeCallback, progress_bar: bool = False) -> BaseCallback:
         if progress_bar:
-            given = [] if callback is None else callback if isinstance(callback, list) else [callback]
-            callback = [
-                *(c if isinstance(c, BaseCallback) else ConvertCallback(c) for c in given),
-                ProgressBar(),
-            ]
+            callback = [*listed(callback), ProgressBar()]
         return super()._init_callback(callback or [])
 
     def _update_progress(self) -> None:
@@ -198,7 +194,7 @@ class Algorithm(BaseAlgorithm):
         **kwargs: Any,
     ) -> Self:
         """As in SB3, but each keyword and custom object takes effect or is refused by name."""
-        stored, settings = check_model_file(path, cls), _setting_names(cls)
+        stored, settings = check_model_file(path, cls), set(settings_of(cls))
         custom = dict(custom_objects or {})
         given = custom | kwargs
         if "lr_schedule" in given:  # SB3 would rebuild it from `learning_rate`

@@ -1,6 +1,12 @@
 """Callbacks that need not see every step, and so leave episodes compiled."""
 
-from stable_baselines3.common.callbacks import BaseCallback, CallbackList, ProgressBarCallback
+from stable_baselines3.common.callbacks import (
+    BaseCallback,
+    CallbackList,
+    ConvertCallback,
+    ProgressBarCallback,
+)
+from stable_baselines3.common.type_aliases import MaybeCallback
 
 
 class EpisodeCallback(BaseCallback):
@@ -16,6 +22,12 @@ class ProgressBar(EpisodeCallback, ProgressBarCallback):
         self.pbar.update(self.num_timesteps - self._shown)
         self._shown = self.num_timesteps
         return True
+
+
+def listed(callback: MaybeCallback) -> list[BaseCallback]:
+    """Whatever `learn` takes as its callback."""
+    given = [] if callback is None else callback if isinstance(callback, list) else [callback]
+    return [each if isinstance(each, BaseCallback) else ConvertCallback(each) for each in given]
 
 
 def needs_every_step(callback: BaseCallback) -> bool:

@@ -124,9 +124,8 @@ def _search(unknowns: Unknowns, stretches: list[Stretch], rows: int, delay: int,
     every, kept = replace(every, scales=short.scales), np.ones(len(every.readings), bool)
     for _ in range(ROUNDS):
         misfits = every.misfits(unknowns.model(solution.multiples))
-        kept = (misfits <= OUTLIER * _usual(misfits[kept])).all(
-            axis=1
-        )  # not a glitch, a knock or an end stop
+        # Not a glitch, a knock or an end stop.
+        kept = (misfits <= OUTLIER * _usual(misfits[kept])).all(axis=1)
         every = replace(every, scales=_usual(misfits[kept]))
         solution = _with_best_delay(unknowns, _solve(unknowns, every.only(kept), solution.multiples), delays)
         every = replace(every, delay=solution.windows.delay)

@@ -80,7 +80,7 @@ class Funnel(th.nn.Module):
     def forward(self, observations: th.Tensor, other: th.Tensor) -> th.Tensor:
         weights, actions = self._units(observations)
         total = (weights * actions).sum(dim=1, keepdim=True) + OTHER_WEIGHT * other
-        return total / (weights.sum(dim=1, keepdim=True) + OTHER_WEIGHT)
+        return (total / (weights.sum(dim=1, keepdim=True) + OTHER_WEIGHT)).clamp(-1, 1)
 
     def follow(self, problem: SwingUp, planned: np.ndarray) -> None:
         """Lay the units along the swing-up that these actions make."""

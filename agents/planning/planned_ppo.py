@@ -7,6 +7,7 @@ thrifty, but good only nearby. So the plan acts inside its funnel, and the netwo
 import dataclasses
 from typing import Any, ClassVar
 
+import numpy as np
 import torch as th
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import BasePolicy
@@ -25,14 +26,17 @@ LEADERBOARD = Scales()
 
 
 class PlannedPolicy(FastPolicy):
-    acting_only = ("_predict",)
+    acting_only = ("_predict", "_greedy")
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.funnel = Funnel(Layout.of(self.observation_space).links)
 
     def _predict(self, observation: Any, deterministic: bool = False) -> th.Tensor:
-        return self.funnel(observation.float(), super()._predict(observation, deterministic)).clamp(-1, 1)
+        return self.funnel(observation.float(), super()._predict(observation, deterministic))
+
+    def _greedy(self, rows: np.ndarray) -> np.ndarray:
+        return self.funnel(th.from_numpy(rows), th.from_numpy(super()._greedy(rows))).numpy()
 
 
 class PlannedPPO(FastPPO):

@@ -108,9 +108,8 @@ def plan_swing_ups(
             if tried.costs[best, guess] < plans.costs[guess]:
                 for own, new in zip(plans, tried, strict=True):
                     own[guess] = new[best, guess]
-                damping[guess] *= (
-                    0.5 if STEP_SIZES[best] >= 0.5 else 1.5
-                )  # trust the model if a long step won
+                long_step_won = STEP_SIZES[best] >= 0.5  # so the model can be trusted further
+                damping[guess] *= 0.5 if long_step_won else 1.5
             else:
                 damping[guess] *= 5
         damping = np.clip(damping, 1e-4, 1e6)

@@ -17,8 +17,9 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from agents.common.algorithm import Algorithm, DivergenceError
 from agents.common.callbacks import needs_every_step
+from agents.common.threads import torch_on_one_thread
 from agents.ppo.features import SwingUpFeatures
-from agents.ppo.learner import Learner, torch_on_one_thread
+from agents.ppo.learner import Learner
 from agents.ppo.objective import STATISTICS, Loss
 from agents.ppo.policy import FastPolicy
 from agents.ppo.products import HAS_BFLOAT16

@@ -1,34 +1,22 @@
 """Runs the kernels for one policy, on as many threads as torch is set to use."""
 
-import contextlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 import torch as th
 
+from agents.common.threads import torch_on_one_thread
 from agents.ppo import objective, optimizer
 from agents.ppo.features import SwingUpFeatures
 from agents.ppo.network import TILE, make_network, make_tile, refresh, torch_views
 from agents.ppo.objective import Loss, Samples
 from agents.ppo.policy import FastPolicy
-from agents.ppo.products import aligned_zeros
-from pendulum_envs.compiled import run_in_parts
+from pendulum_envs.compiled import aligned_zeros, run_in_parts
 
 # A minibatch is summed in parts that depend on its size alone, so any number of threads gives the same bits.
 PART_SIZE, MOST_PARTS = 1024, 8
 WORK_PER_THREAD = 10_000_000  # multiplications; fewer are done before a thread has woken
-
-
-@contextlib.contextmanager
-def torch_on_one_thread() -> Iterator[None]:
-    """torch's own threads would go on spinning after each operation, on the cores that ours need."""
-    threads = th.get_num_threads()
-    th.set_num_threads(1)
-    try:
-        yield
-    finally:
-        th.set_num_threads(threads)
 
 
 class Learner:

@@ -9,7 +9,6 @@ import torch as th
 from agents.ppo.products import (
     WORDS,
     add_rows,
-    aligned_zeros,
     matrix,
     padded,
     pair_rows,
@@ -19,7 +18,7 @@ from agents.ppo.products import (
     round_into,
     view,
 )
-from pendulum_envs.compiled import kernel
+from pendulum_envs.compiled import aligned_zeros, kernel
 
 TILE = 64  # samples
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from agents.ppo.network import Network, refresh, weights_of
-from agents.ppo.products import aligned_zeros, matrix, pair_rows, product_plus, round_into
-from pendulum_envs.compiled import kernel
+from agents.ppo.products import matrix, pair_rows, product_plus, round_into
+from pendulum_envs.compiled import aligned_zeros, kernel
 
 BETA_1, BETA_2, EPSILON = 0.9, 0.99, 1e-8
 MOMENTUM = 0.95

@@ -4,6 +4,7 @@ import math
 from itertools import pairwise
 from typing import Any, ClassVar
 
+import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
@@ -16,6 +17,7 @@ from agents.ppo.objective import LOG_STD_CENTRE, LOG_STD_REACH
 from pendulum_envs.checks import check_choice, check_count, check_number
 
 FEATURE_LIMIT = 10.0  # deviations
+TINY = 1e-8  # added to a feature's variance
 VALUE_UNITS_RATE = 0.1  # a rollout's share in the running mean and deviation of the returns
 _OF_CONSTRUCTION = ("__init__", "_get_constructor_parameters")
 
@@ -128,7 +130,7 @@ class FastPolicy(BasePolicy):
     def scaling(self) -> th.Tensor:
         """Three rows: each feature's mean, the factor that normalises it, and the limit that clips it."""
         limit = th.full_like(self.features_mean, FEATURE_LIMIT if self.normalize_features else math.inf)
-        return th.stack([self.features_mean, th.rsqrt(self.features_variance + 1e-8), limit])
+        return th.stack([self.features_mean, th.rsqrt(self.features_variance + TINY), limit])
 
     def features(self, observations: th.Tensor) -> th.Tensor:
         mean, factor, limit = self.scaling().unbind()
@@ -164,6 +166,42 @@ class FastPolicy(BasePolicy):
     def _predict(self, observation: Any, deterministic: bool = False) -> th.Tensor:
         actions = self(observation, deterministic)[0]
         return actions + int(self.action_space.start) if self.choices else actions.clamp(-1, 1)  # type: ignore[attr-defined]
+
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
+    ) -> tuple[np.ndarray, Any]:
+        """Greedy actions for vectors take NumPy, since on one vector torch's overhead is most of the time."""
+        shape, space = getattr(observation, "shape", ()), self.action_space
+        is_rows = type(observation) is np.ndarray and len(shape) <= 2 and observation.dtype.kind == "f"
+        fits = is_rows and shape[-1:] == self.observation_space.shape
+        if not (deterministic and fits and self._is_simple()):
+            return super().predict(observation, state, episode_start, deterministic)
+        actions = self._greedy(observation.astype(np.float32).reshape(-1, shape[-1]))
+        actions = actions.reshape(shape[:-1] + (space.shape or ()))
+        return (actions if self.choices else self.unscale_action(actions)), state
+
+    def _is_simple(self) -> bool:
+        """Whether NumPy can read the weights and make the features."""
+        known = type(self.features_extractor) in (FlattenExtractor, SwingUpFeatures)
+        mean, on_vectors = self.features_mean, isinstance(self.observation_space, spaces.Box)
+        return known and on_vectors and mean.is_cpu and mean.dtype is th.float32
+
+    def _greedy(self, rows: np.ndarray) -> np.ndarray:
+        """`_predict`, on views of torch's own weights, so that nothing can be out of date."""
+        extractor, sides = self.features_extractor, self.sides(rows)
+        values = extractor.compute(np, rows) if isinstance(extractor, SwingUpFeatures) else rows
+        if self.normalize_features:
+            values = (values - self.features_mean.numpy()) / np.sqrt(self.features_variance.numpy() + TINY)
+            values = np.minimum(np.maximum(values, -FEATURE_LIMIT), FEATURE_LIMIT)
+        for depth, linear in enumerate(self.linears()[0]):
+            values = (np.maximum(values, 0) if depth else values) @ linear.weight.data.numpy().T
+            values += linear.bias.data.numpy()
+        if self.choices:
+            logits = values[:, : self.choices]
+            logits = logits if sides is None else np.where(sides < 0, logits[:, ::-1], logits)
+            return logits.argmax(axis=1) + self.action_space.start  # type: ignore[attr-defined]
+        means = np.minimum(np.maximum(values[:, : self.action_size], -1), 1)
+        return means if sides is None else sides.astype(np.float32) * means
 
     def evaluate_actions(self, obs: th.Tensor, actions: th.Tensor) -> tuple[th.Tensor, th.Tensor, th.Tensor]:
         distribution, values = self._outputs(obs)

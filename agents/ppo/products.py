@@ -7,7 +7,6 @@ go through `pair_rows`. Every side of every matrix is a multiple of `LANES`.
 """
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -34,13 +33,6 @@ _ZEROS, _INDEX = ir.Constant(_FLOATS, None), ir.IntType(64)
 
 def padded(size: int) -> int:
     return -(-size // LANES) * LANES
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """A vector that straddles two cache lines takes twice as long to load."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + 64, np.uint8)
-    return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
 view = functools.partial(kernel, inline="always")  # only an inlined kernel may return an array

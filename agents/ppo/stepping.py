@@ -43,8 +43,12 @@ class _InfosOnDemand(Sequence[Info]):
 
 
 def has_fast_path(env: VecEnv) -> bool:
-    """Not a subclass or another wrapper, whose `step` might do more."""
-    return type(env) in (NativeVecEnv, SwingUpTraining)
+    """Not another wrapper, nor a subclass whose `step` might do more than `step_arrays`."""
+    methods = ("step", "step_async", "step_wait")
+    return any(
+        isinstance(env, kind) and all(getattr(type(env), name) is getattr(kind, name) for name in methods)
+        for kind in (NativeVecEnv, SwingUpTraining)
+    )
 
 
 def step_plainly(env: VecEnv, actions: np.ndarray) -> Step:

@@ -5,7 +5,6 @@ from agents.studies.comparison import Comparison
 from agents.studies.labels import pair_label
 from agents.studies.measures import FRESH_SEED
 from agents.training.catalogue import RECIPES, baselines
-from agents.training.history import EVENLY
 from pendulum_envs import TASKS
 
 SECONDS = 10.0
@@ -28,7 +27,7 @@ def _variants() -> dict[str, Recipe]:
         for name, recipe in baselines.RECIPES.items():
             variants[pair_label(name, env_id)] = recipe.replace(env_id=env_id)
         if env_id in best:
-            variants[pair_label("our best, tuned", env_id)] = best[env_id].replace(evaluate_every=EVENLY)
+            variants[pair_label("our best, tuned", env_id)] = best[env_id].replace(evaluate_every=None)
     return variants
 
 

@@ -7,30 +7,28 @@ import numpy as np
 
 from agents.autoencoder.state_buffer import SELECTIONS
 from agents.studies.measures import (
-    FRESH_SEED,
+    FIVE_SEEDS,
+    TEN_SEEDS,
     Claim,
     each,
     first_solved,
     greedy_return,
     median_interval,
     share_interval,
+    target_met,
 )
-from agents.studies.records import Record
-from agents.studies.report import Records
+from agents.studies.records import Record, Records
 from agents.studies.study import Study
 from agents.training.catalogue import RECIPES
 
-_TEN, _FIVE = range(FRESH_SEED, FRESH_SEED + 10), range(FRESH_SEED, FRESH_SEED + 5)
 _NGNET, _AE = RECIPES["ngnet"], RECIPES["ae"]
 
 
 def _nine_in_ten(target: str, flags: Iterable[bool], beside: str = "") -> Claim:
     flags = list(flags)
-    return Claim(f"{target}, in 9 seeds of 10", share_interval(flags) + beside, _met(np.mean(flags) >= 0.9))
-
-
-def _met(condition: bool | np.bool_) -> str:
-    return "met" if condition else "not met"
+    return Claim(
+        f"{target}, in 9 seeds of 10", share_interval(flags) + beside, target_met(np.mean(flags) >= 0.9)
+    )
 
 
 def _stays_solved(record: Record) -> bool:
@@ -45,7 +43,7 @@ def _analyse_defaults(records: Records, _folder: Path) -> list[Claim]:
         Claim(
             "ngnet's median is -120 or better at episode 1,000",
             median_interval(ngnet),
-            _met(np.median(ngnet) >= -120),
+            target_met(np.median(ngnet) >= -120),
         ),
         _nine_in_ten("ae is at -130 or better at episode 1,000", ae >= -130, f"; {median_interval(ae)}"),
         _nine_in_ten(
@@ -74,7 +72,7 @@ STUDIES = [
             "ae": _AE.replace(total_timesteps=2_000_000),
             "dqn": RECIPES["dqn"],
         },
-        _TEN,
+        TEN_SEEDS,
         "Our default agents against their targets",
         _analyse_defaults,
     ),
@@ -85,7 +83,7 @@ STUDIES = [
             for name in ("ae", "ae-paper-abc")
             for selection in SELECTIONS
         },
-        _TEN,
+        TEN_SEEDS,
         "Which states the autoencoder should train on",
     ),
     Study(
@@ -100,7 +98,7 @@ STUDIES = [
             "frozen after 100 episodes": _AE.replace(freeze_after=100),
             "frozen untrained": _AE.replace(freeze_after=0),
         },
-        _TEN,
+        TEN_SEEDS,
         "What each part of the autoencoder's cure adds",
     ),
     Study(
@@ -116,7 +114,7 @@ STUDIES = [
                 evaluate_every=100,
             ),
         },
-        _TEN,
+        TEN_SEEDS,
         "The cart-pole through 32 noisy sensors",
     ),
     Study(
@@ -125,13 +123,13 @@ STUDIES = [
             env_id: _NGNET.replace(env_id=env_id, total_timesteps=steps, evaluate_every=every)
             for env_id, (steps, every) in _OTHER_TASKS.items()
         },
-        _FIVE,
+        FIVE_SEEDS,
         "NGnetActorCritic's defaults on Gymnasium's tasks",
     ),
     Study(
         "chains",
         {name: RECIPES[f"{name}-imitation"] for name in ("coupled-triple", "cart-double", "cart-triple")},
-        _TEN,
+        TEN_SEEDS,
         "Learned swing-ups of the rigid chains",
     ),
 ]

@@ -12,7 +12,6 @@ from agents.studies.records import Record
 from agents.studies.report import markdown_table, summary_table
 from agents.studies.runner import Results, grid
 from agents.studies.study import Study
-from agents.training.history import EVENLY
 from agents.training.pairing import check_episodes_end, find_env
 
 
@@ -89,7 +88,7 @@ def compare(
     if seconds is not None and "total_timesteps" in overridden:
         raise ValueError("give a budget in steps or in seconds, not both")
     if "evaluate_every" not in overridden:
-        fixed = {**fixed, "evaluate_every": EVENLY}
+        fixed = {**fixed, "evaluate_every": None}
     variants = {}
     for on_env in [{"env_id": find_env(env_id)} for env_id in envs] or [{}]:
         for label, recipe in recipes.items():

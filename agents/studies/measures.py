@@ -14,6 +14,7 @@ from agents.studies.records import Record
 from agents.training.figures import MEAN_WINDOW
 
 FRESH_SEED = 100  # the studies' seeds start here; tuning used none from 100 to 999
+TEN_SEEDS, FIVE_SEEDS = (range(FRESH_SEED, FRESH_SEED + count) for count in (10, 5))
 SEEDS_FOR_95 = 6  # the range of fewer covers the median less often than 95 times in 100
 
 
@@ -25,6 +26,10 @@ class Claim(NamedTuple):
 
 def reproduced(*parts: bool | np.bool_) -> str:
     return "reproduced" if all(parts) else "partly" if any(parts) else "not reproduced"
+
+
+def target_met(condition: bool | np.bool_) -> str:
+    return "met" if condition else "not met"
 
 
 def last_mean(record: Record) -> float:
@@ -60,7 +65,7 @@ def steps(record: Record) -> float:
 
 
 def seconds(record: Record) -> float:
-    """Of CPU time spent training. The records of releases up to 0.2 have the wall clock's."""
+    """Of CPU time spent training. The records of release 0.1.0 have the wall clock's."""
     return float(record.evaluations["seconds"].max())
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from agents.studies.curves import draw_spread, training_curves
 from agents.studies.measures import (
     FRESH_SEED,
     Claim,
@@ -17,8 +18,7 @@ from agents.studies.measures import (
     reproduced,
     share_interval,
 )
-from agents.studies.records import Record
-from agents.studies.report import Records, draw_spread, training_curves
+from agents.studies.records import Record, Records
 from agents.studies.study import Study
 from agents.training.catalogue import RECIPES
 from agents.training.figures import TRAINING_COLOUR, draw_episodes, panels, running_mean
@@ -164,9 +164,7 @@ VARIANTS = {
     AB: RECIPES["ae-paper-ab"],
     ABC: RECIPES["ae-paper-abc"],
 }
-_SEEDS = range(
-    FRESH_SEED + 100, FRESH_SEED + 130
-)  # the first ones had been seen when the search was designed
+_SEEDS = range(FRESH_SEED + 100, FRESH_SEED + 130)  # earlier ones had been seen before the search
 
 STUDIES = [
     Study(

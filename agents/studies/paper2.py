@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from agents.studies.measures import (
-    FRESH_SEED,
+    TEN_SEEDS,
     Claim,
     chance_higher,
     each,
@@ -15,8 +15,7 @@ from agents.studies.measures import (
     reproduced,
     share_interval,
 )
-from agents.studies.records import Record
-from agents.studies.report import Records
+from agents.studies.records import Record, Records
 from agents.studies.study import Study
 from agents.training.catalogue import RECIPES
 from agents.training.figures import panels
@@ -182,14 +181,14 @@ def judge_sizes(records: Records) -> list[Claim]:
     ]
 
 
-_PAPER, _SEEDS = RECIPES["dqn-paper"], range(FRESH_SEED, FRESH_SEED + 10)
+_PAPER = RECIPES["dqn-paper"]
 _SIZES = {TOP_100: (100, 32), TOP_50: (50, 32), TOP_25: (25, 25), TOP_10: (10, 10)}
 
 STUDIES = [
     Study(
         "paper2-learning",
         {TOP_100: _PAPER},
-        _SEEDS,
+        TEN_SEEDS,
         "Paper 2, experiment 1 (Figs. 3 to 6)",
         _analyse_learning,
     ),
@@ -200,7 +199,7 @@ STUDIES = [
             for label, (episodes, batch) in _SIZES.items()
         }
         | {ORDINARY: _PAPER.replace(replay_buffer_class="ReplayBuffer")},
-        _SEEDS,
+        TEN_SEEDS,
         "Paper 2, experiment 2 (Fig. 7), with an ordinary buffer as the control",
         _analyse_sizes,
     ),

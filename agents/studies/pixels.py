@@ -21,7 +21,8 @@ from agents.ppo.algorithm import FastPPO
 from agents.recipe import Recipe
 from agents.studies import pixel_pictures
 from agents.studies.measures import (
-    FRESH_SEED,
+    FIVE_SEEDS,
+    TEN_SEEDS,
     Claim,
     each,
     ends_solved,
@@ -29,6 +30,7 @@ from agents.studies.measures import (
     median_interval,
     seconds,
     share_interval,
+    target_met,
 )
 from agents.studies.records import Record, Records
 from agents.studies.study import Study
@@ -60,10 +62,6 @@ def _seconds_at_least(record: Record) -> float:
     return math.inf if record.error else min(_seconds_to_solve(record), seconds(record))
 
 
-def _verdict(met: bool | np.bool_) -> str:
-    return "met" if met else "not met"
-
-
 def _analyse_pixels(records: Records, folder: Path) -> list[Claim]:
     runs = records[AE_PIXELS]
     if pictured := [run.arrays for run in runs if not run.error]:
@@ -77,7 +75,7 @@ def _analyse_pixels(records: Records, folder: Path) -> list[Claim]:
         met = stays & ((values := each(measure, runs)) <= target)
         claim = f"{AE_PIXELS} is solved within {target:,} {unit} and ends solved, in 9 seeds of 10"
         claims.append(
-            Claim(claim, f"{share_interval(met)}; {median_interval(values)}", _verdict(met.mean() >= 0.9))
+            Claim(claim, f"{share_interval(met)}; {median_interval(values)}", target_met(met.mean() >= 0.9))
         )
     return claims
 
@@ -94,7 +92,7 @@ def _analyse_raw(records: Records, _folder: Path) -> list[Claim]:
                 f"{ours:.1f} CPU seconds against at least {theirs:.1f}; {solved.sum()} of {len(runs)} solved"
             )
             met = ours < math.inf and theirs >= TARGET_SPEED_UP * ours
-            claims.append(Claim(f"{TARGET_SPEED_UP}x sooner than {label}", measured, _verdict(met)))
+            claims.append(Claim(f"{TARGET_SPEED_UP}x sooner than {label}", measured, target_met(met)))
     return claims
 
 
@@ -233,13 +231,12 @@ _OTHER_AGENTS = {
     ),
 }
 
-_TEN, _FIVE = range(FRESH_SEED, FRESH_SEED + 10), range(FRESH_SEED, FRESH_SEED + 5)
 
 STUDIES = [
     Study(
         "pixels",
         {AE_PIXELS: _PIXELS} | _CONTROLS,
-        _TEN,
+        TEN_SEEDS,
         "The cart-pole from pixels alone, and what each part of the encoder adds",
         _analyse_pixels,
         pixel_pictures.measure,
@@ -247,10 +244,12 @@ STUDIES = [
     Study(
         "pixels-raw",
         {AE_PIXELS: _PIXELS} | _ON_RAW_FRAMES,
-        _FIVE,
+        FIVE_SEEDS,
         "ae-pixels against agents on the raw frames",
         _analyse_raw,
     ),
-    Study("pixels-ngnet", _NGNET_ON_PIXELS, _FIVE, "Paper 1's own pair, the NGnet on the code, from pixels"),
-    Study("any-agent", _OTHER_AGENTS, _TEN, "The autoencoder before SB3's PPO, SAC and DQN"),
+    Study(
+        "pixels-ngnet", _NGNET_ON_PIXELS, FIVE_SEEDS, "Paper 1's own pair, the NGnet on the code, from pixels"
+    ),
+    Study("any-agent", _OTHER_AGENTS, TEN_SEEDS, "The autoencoder before SB3's PPO, SAC and DQN"),
 ]

@@ -10,20 +10,9 @@ import pandas as pd
 from agents.common.storage import if_writable, replacing
 from agents.recipe import Recipe
 from agents.studies import measures
-from agents.studies.curves import draw_spread, training_curves
 from agents.studies.measures import each, median_interval
 from agents.studies.records import Record, Records
 from agents.training.landmarks import training_note
-
-__all__ = [
-    "Records",
-    "caption",
-    "draw_spread",
-    "markdown_table",
-    "save_runs_csv",
-    "summary_table",
-    "training_curves",
-]
 
 _COLUMNS = [
     "last 100 training episodes",

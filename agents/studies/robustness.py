@@ -15,9 +15,16 @@ from agents.common.callbacks import EpisodeCallback
 from agents.common.sb3_batch import make_vec_env
 from agents.ngnet.actor_critic import NGnetActorCritic
 from agents.recipe import Recipe
-from agents.studies.measures import FRESH_SEED, Claim, each, greedy_return, median_interval, share_interval
-from agents.studies.records import Record
-from agents.studies.report import Records
+from agents.studies.measures import (
+    FRESH_SEED,
+    Claim,
+    each,
+    greedy_return,
+    median_interval,
+    share_interval,
+    target_met,
+)
+from agents.studies.records import Record, Records
 from agents.studies.study import Study
 from agents.training.catalogue import RECIPES
 from agents.training.catalogue.actor_critics import CART_POLE
@@ -101,7 +108,7 @@ def _solved_at(record: Record) -> float:
 
 
 def _claim(claim: str, flags: np.ndarray, share: float, values: np.ndarray) -> Claim:
-    verdict = "met" if np.mean(flags) >= share else "not met"
+    verdict = target_met(np.mean(flags) >= share)
     return Claim(claim, f"{share_interval(flags)}; {median_interval(values)}", verdict)
 
 

@@ -14,7 +14,8 @@ from tqdm import tqdm
 
 from agents.recipe import Recipe
 from agents.studies.executors import Cluster, Cores
-from agents.studies.records import Job, Pilot, Probe, Record, Records
+from agents.studies.jobs import Job, Pilot, Probe
+from agents.studies.records import Record, Records
 from agents.training.catalogue import get_recipe
 from agents.training.pairing import RefusedError
 from pendulum_envs.checks import check_count, check_positive

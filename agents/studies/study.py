@@ -9,8 +9,9 @@ from typing import NamedTuple
 from agents.common.storage import replacing
 from agents.recipe import Recipe
 from agents.studies import curves, report
+from agents.studies.jobs import Probe
 from agents.studies.measures import Claim
-from agents.studies.records import Probe
+from agents.studies.records import Records
 from agents.studies.runner import Results, run_variants
 
 QUICK_SEEDS, QUICK_SHARE = 2, 25
@@ -28,7 +29,7 @@ class Study:
     variants: Mapping[str, Recipe]
     seeds: Sequence[int]
     description: str = ""
-    analyse: Callable[[report.Records, Path], list[Claim]] | None = None  # may draw figures into the folder
+    analyse: Callable[[Records, Path], list[Claim]] | None = None  # may draw figures into the folder
     probe: Probe | None = None
     seconds: float | None = None  # of CPU time for each run, in the place of its recipe's steps
 

@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agents.studies.measures import (
-    FRESH_SEED,
+    FIVE_SEEDS,
+    TEN_SEEDS,
     Claim,
     each,
     ends_solved,
     median_interval,
     seconds,
     share_interval,
+    target_met,
 )
-from agents.studies.records import Record
-from agents.studies.report import Records
+from agents.studies.records import Record, Records
 from agents.studies.study import Study
 from agents.training.catalogue import RECIPES
 from agents.training.evaluation import evaluate
@@ -64,7 +65,7 @@ def _claim(label: str, runs: list[Record]) -> Claim:
         f"{label} is solved{recovers} within {target.seconds} s, in {target.seeds:.0%} of the seeds",
         f"{share_interval(met)}; recovers in {np.median(shares):.1%}, at worst {shares.min():.1%}; "
         f"{median_interval(times)} s",
-        "met" if met.mean() >= target.seeds else "not met",
+        target_met(met.mean() >= target.seeds),
     )
 
 
@@ -83,7 +84,7 @@ STUDIES = [
             name: RECIPES[name]
             for name in ("cart-pole", "furuta", "cart-double", "coupled-triple", "cart-triple")
         },
-        range(FRESH_SEED, FRESH_SEED + 10),
+        TEN_SEEDS,
         "Model-free swing-ups from any state",
         _analyse,
         recovery,
@@ -92,7 +93,7 @@ STUDIES = [
         "hard-swing-ups",
         {name: RECIPES[name] for name in ("cart-triple-transitions", "cart-quadruple")}
         | {RANDOMISED: _RANDOMISED},
-        range(FRESH_SEED, FRESH_SEED + 5),
+        FIVE_SEEDS,
         "Four links, the 56 transitions of three, and a cart double whose constants are not known",
         _analyse,
         recovery,

@@ -17,8 +17,7 @@ from agents.training.landmarks import solved_return, training_note
 
 EPISODE_COLUMNS = ["episode", "timesteps", "return", "length"]
 EVALUATION_COLUMNS = ["episode", "timesteps", "seconds", "return", "solved_share", "solved"]
-# As a recipe's `evaluate_every`: not by episodes, but after each of `EVEN_PARTS` equal parts of the steps.
-EVENLY, EVEN_PARTS = 2**31 - 1, 20
+EVEN_PARTS = 20  # of the steps, each ended by an evaluation, where a recipe's `evaluate_every` is None
 SMALLEST_PART = 100  # steps
 
 
@@ -106,7 +105,7 @@ class History(EpisodeCallback):
         steps, total = self.model.num_timesteps, self.model._total_timesteps
         last = self.evaluation_rows[-1][1] if self.evaluation_rows else 0
         part = max(total // EVEN_PARTS, SMALLEST_PART)
-        return self.recipe.evaluate_every == EVENLY and steps // part > last // part and steps < total
+        return self.recipe.evaluate_every is None and steps // part > last // part and steps < total
 
     def _on_rollout_start(self) -> None:
         """The policy has just been updated. Within a rollout, it would be scored again unchanged."""
@@ -121,7 +120,7 @@ class History(EpisodeCallback):
         else:
             self._add_episodes(_ended_episodes(self.locals["dones"], self.locals["infos"]))
         last_step = self.num_timesteps >= self.model._total_timesteps
-        by_episodes = len(self.episode_rows) // every > before // every and not last_step
+        by_episodes = every and len(self.episode_rows) // every > before // every and not last_step
         if by_episodes or (not self._has_rollouts and self._ends_a_part()):
             self.evaluate()
         return not self.stop

@@ -2,6 +2,7 @@
 
 import gymnasium as gym
 
+from agents.autoencoder.in_view import EndWhenBlank
 from agents.common.sb3_batch import make_batch
 from agents.planning.imitation import PlanImitation
 from agents.ppo.swing_up import SwingUpTraining
@@ -38,6 +39,8 @@ def training_note(recipe: Recipe) -> str:
         return "steered by the teacher at first, and pushed"
     if isinstance(wrapper, type) and issubclass(wrapper, SwingUpTraining):
         return "short episodes from the curriculum's starts"
+    if wrapper is EndWhenBlank:
+        return "ended once the frame is blank"
     if recipe.training_env_kwargs:
         return f"with other {', '.join(recipe.training_env_kwargs)}"
     return ""

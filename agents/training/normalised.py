@@ -10,6 +10,8 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.vec_env import VecNormalize, unwrap_vec_normalize
 
+from agents.common.observations import refuse_result_of_reset
+
 
 class Normalising(BaseAlgorithm):
     """Goes before an algorithm's class. `predict` takes raw observations, and the statistics stand still.
@@ -32,8 +34,7 @@ class Normalising(BaseAlgorithm):
 
     def _checked(self, observation: Any) -> Any:
         """Before normalising, where NumPy would spread a single number over all the values."""
-        if isinstance(observation, tuple) and isinstance(observation[-1], dict):
-            raise ValueError("predict takes the observation alone, not the (observation, info) of reset()")
+        refuse_result_of_reset(observation)
         observation = observation if isinstance(observation, dict) else np.asarray(observation)
         self.policy.is_vectorized_observation(observation)
         return observation

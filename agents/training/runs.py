@@ -30,9 +30,7 @@ from agents.common.storage import FORMAT_VERSION, check_format_version, if_writa
 from agents.recipe import Recipe
 from agents.training.describe import describe_recipe, versions
 from agents.training.episodes import check_policy_fits
-from agents.training.evaluation import Episodes
-from agents.training.figures import save_learning_curve
-from agents.training.history import EVALUATION_COLUMNS, History
+from agents.training.history import History
 from agents.training.migration import alias_moved_modules, without_ignored_options
 from agents.training.normalised import take_raw_observations
 
@@ -136,7 +134,7 @@ class Run:
                 if _BUFFER in archive.namelist():
                     agent.load_replay_buffer(io.BytesIO(archive.read(_BUFFER)))
 
-    def resume(self, log: "RunLog") -> BaseAlgorithm:
+    def resume(self, log: History) -> BaseAlgorithm:
         """The agent at the last checkpoint, or a new one if there is none. `log` is filled up to there."""
         for left_by_a_kill in self.folder.glob(".*.partial"):
             left_by_a_kill.unlink()
@@ -249,51 +247,3 @@ def _restore_search_point(agent: Any) -> None:
     """sb3-contrib's ARS searches around `weights`, which its `load` puts back to their first values."""
     if any(kind.__name__ == "ARS" for kind in type(agent).__mro__):
         agent.weights = th.nn.utils.parameters_to_vector(agent.policy.parameters()).detach()
-
-
-class RunLog(History):
-    """Writes a run's checkpoints, tables and curve."""
-
-    def __init__(self, run: Run, checkpoint_seconds: float = 30.0, until_solved: bool = False) -> None:
-        super().__init__(run.recipe)
-        self.run, self._checkpoint_seconds, self._until_solved = run, checkpoint_seconds, until_solved
-
-    def on_evaluation(self, episodes: Episodes) -> None:
-        last = dict(zip(EVALUATION_COLUMNS, self.evaluation_rows[-1], strict=True))
-        if last["return"] >= self.run.best_return():
-            self.run.save_best(self.model, last["return"])
-        self.stop |= self._until_solved and bool(last["solved"])
-
-    def _on_training_start(self) -> None:
-        super()._on_training_start()
-        self._saved_at = self.seconds
-
-    def _on_step(self) -> bool:
-        going = super()._on_step()
-        if self.seconds - self._saved_at >= self._checkpoint_seconds:
-            self._checkpoint()
-        return going
-
-    def _on_training_end(self) -> None:
-        super()._on_training_end()
-        self._checkpoint()
-        self.save_curve()
-
-    def save_curve(self) -> None:
-        title = f"{self.run.name} on {self.recipe.env_id}, seed {self.run.seed}"
-        save_learning_curve(self.run.folder / CURVE, title, self.episodes, self.evaluations)
-
-    def tables(self) -> dict[str, bytes]:
-        tables = {EPISODES: self.episodes, EVALUATIONS: self.evaluations}
-        return {name: table.to_csv(index=False).encode() for name, table in tables.items()}
-
-    def save_tables(self, tables: Mapping[str, bytes]) -> None:
-        for name, text in tables.items():
-            with if_writable(self.run.folder / name), replacing(self.run.folder / name) as file:
-                file.write(text)
-
-    def _checkpoint(self) -> None:
-        tables = self.tables()
-        self.run.save_checkpoint(self.model, tables)
-        self.save_tables(tables)
-        self._saved_at = self.seconds

@@ -1,14 +1,16 @@
-"""`numba.njit` with a disk cache that cannot go stale, and that is never needed."""
+"""`numba.njit` with a disk cache that cannot go stale and is never needed, and memory that suits it."""
 
 import contextlib
 import functools
 import hashlib
+import math
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
@@ -55,3 +57,10 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process
         compiled._cache = _OptionalCache(function)
     return compiled
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """A vector that straddles two cache lines takes twice as long to load."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(shape)

@@ -5,7 +5,6 @@ There are three float64 tables, each of shape (blocks, rows, LANES): env `i` is 
 them), and one what the rig options need. A `PLAN` record has their addresses, and those of the programs.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from pendulum_envs.engine.jit import kernel, llvm_function
+from pendulum_envs.engine.jit import aligned_zeros, kernel, llvm_function
 
 LANES = 16  # more than one register, so that independent instructions overlap
 VARIANTS = 3  # of the substep, at most: see `Task.often_zero`
@@ -40,11 +39,7 @@ PLAN = np.dtype(
 
 
 def new_table(blocks: int, rows: int) -> np.ndarray:
-    """Zeros. Rows that start on a cache line load in half the time."""
-    shape = (blocks, rows, LANES)
-    padded = np.zeros(math.prod(shape) + 8)
-    offset = -padded.ctypes.data % 64 // 8
-    return padded[offset : offset + math.prod(shape)].reshape(shape)
+    return aligned_zeros((blocks, rows, LANES), np.float64)
 
 
 @llvm_function

@@ -11,6 +11,7 @@ from pendulum_envs.tasks.rigid import RigidTask
 from pendulum_envs.tasks.rules import NOT_NEGATIVE, POSITIVE, Rule
 
 _FRICTIONS = ("friction", "cart_damping", "cart_friction")
+_OF_A_CART = ("cart_damping", "cart_friction", "max_force", "track_limit")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,5 +63,5 @@ class PlanarTask(RigidTask):
         return rules if self.cart_mass is None else rules | {"cart_mass": POSITIVE}
 
     def idle(self) -> dict[str, str]:
-        of_a_cart = ("cart_damping", "cart_friction", "max_force") if self.cart_mass is None else ()
+        of_a_cart = _OF_A_CART if self.cart_mass is None else ()
         return super().idle() | dict.fromkeys(of_a_cart, "there is no cart; give a cart_mass")

@@ -13,7 +13,6 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from agents.ppo.algorithm import FastPPO
 from agents.recipe import Recipe
-from agents.training.history import EVENLY
 from pendulum_envs import is_native, namespaced
 
 SMALLEST_IMAGE = 36  # pixels a side that SB3's CNN can take
@@ -38,7 +37,7 @@ def normalised(env: VecEnv) -> VecEnv:
 
 
 def _baseline(algorithm: type, steps: int, description: str, **fields: Any) -> Recipe:
-    fields |= {"evaluate_every": EVENLY, "description": f"{description}, for any --env"}
+    fields |= {"evaluate_every": None, "description": f"{description}, for any --env"}
     return Recipe("CartPoleSwingUp-v0", algorithm, {"policy": "MlpPolicy"}, steps, **fields)
 
 

@@ -6,8 +6,8 @@ from typing import Any
 from agents.autoencoder.algorithm import AEStateWrapper
 from agents.ngnet.actor_critic import NGnetActorCritic
 from agents.recipe import Recipe
+from agents.training.catalogue.actor_critics import CART_POLE
 
-CART_POLE = "CartPoleSwingUp-v0"
 STEPS = 2_000_000
 
 # What benchmarks/paper1_search.py found. The columns are the measures; the first has no autoencoder.
