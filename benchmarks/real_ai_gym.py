@@ -4,7 +4,8 @@
 
 CHECKOUT is a clone of dfki-ric-underactuated-lab/double_pendulum; nothing in it is changed. Each policy is
 exported to C, and that is what their simulator calls. A run's scores, trajectory and plots go in
-RUN/real_ai_gym. The 722 robustness trials take about three minutes.
+RUN/real_ai_gym. Its 722 robustness trials take about three minutes.
+Their code needs `pip install sympy pyyaml tabulate`.
 """
 
 import contextlib
@@ -28,6 +29,7 @@ from agents import export_policy, load_run
 from agents.training.runs import Run
 
 ROBOTS = {"AcrobotSwingUp-v0": "acrobot", "PendubotSwingUp-v0": "pendubot"}
+NUDGE = 0.1  # rad on the first joint. No part of the board: it shows how much rests on the exact start
 DYNAMICS = ("mass_matrix", "coriolis_matrix", "gravity_vector", "coulomb_vector", "forward_dynamics", "rhs")
 
 
@@ -95,19 +97,19 @@ def compile_their_dynamics():
     return mock.patch.object(simulator, "__init__", build_and_compile)
 
 
-def performance(board: Path, source: Path) -> dict[str, float]:
+def performance(board: Path, source: Path, folder: Path, nudge: float = 0.0) -> dict[str, float]:
     """As their `sim_controller.py`, less its video; their `create_leaderboard.py` then gives the score."""
-    folder = source.parent
+    (folder / "ours").mkdir(parents=True, exist_ok=True)
     with on_board(board) as task:
+        start = np.add(task.x0, [nudge, 0, 0, 0])
         plant = theirs("model.symbolic_plant").SymbolicDoublePendulum(model_pars=task.mpar)
         times, states, torques = (
             theirs("simulation.simulation")
             .Simulator(plant)
             .simulate(
-                task.t0, task.x0, task.t_final, task.dt, controller_for(source, task.mpar.tl), task.integrator
+                task.t0, start, task.t_final, task.dt, controller_for(source, task.mpar.tl), task.integrator
             )
         )
-        (folder / "ours").mkdir(exist_ok=True)
         save = theirs("utils.csv_trajectory").save_trajectory
         save(folder / "ours" / "sim_swingup.csv", T=times, X_meas=states, U_con=torques)
         entry = {
@@ -148,7 +150,10 @@ def main(checkout: Path, runs: list[Path], compiled: bool = True) -> None:
         export_policy(load_run(folder), source)
         np.random.seed(run.seed)  # noqa: NPY002  their noise and pushes come from this generator
         with contextlib.redirect_stdout(io.StringIO()):
-            scores = performance(checkout / "leaderboard" / robot / "simulation_v2", source)
+            board = checkout / "leaderboard" / robot / "simulation_v2"
+            scores = performance(board, source, source.parent)
+            nudged = performance(board, source, source.parent / "nudged", NUDGE)["performance"]
+            scores[f"performance from {NUDGE} rad off"] = nudged
             with faster:
                 scores |= robustness(checkout / "leaderboard" / robot / "robustness_v2", source)
         rows.append({"robot": robot, **scores})

@@ -8,6 +8,7 @@ from helpers import ACROBOT, CART_DOUBLE, PENDUBOT
 
 from agents import PlannedPPO, evaluate, export_policy, make_agent, make_vec_env
 from agents.export.runtimes import run_onnx
+from agents.planning.balancer import Balancer
 from agents.planning.shooting import Scales, plan_thriftily, thrift
 from agents.ppo.flaws import FlawedTraining
 from pendulum_envs import make_model
@@ -84,6 +85,46 @@ def test_the_plan_survives_saving_and_export_and_is_made_again_only_for_another_
     loaded.set_env(make_vec_env(PENDUBOT, 4, max_torque=5.0, randomize={"damping": (0.0, 0.1)}))
     with pytest.raises(RuntimeError, match=r"planning for 5\.0"):
         loaded.learn(128)
+
+
+def elbow_speeds(act, **options):
+    """Of 64 acrobots, over the last half of 4 s from near upright. NaN if any falls."""
+    envs = gym.make_vec(ACROBOT, 64, dt=0.002, max_episode_steps=-1, **options)
+    seen, states = envs.reset(seed=0, options={"state": [0.01, 0, 0, 0]})[0], []
+    for _ in range(2000):
+        seen = envs.step(act(th.as_tensor(seen)).numpy())[0]
+        states.append(envs.state)
+    late = np.array(states[1000:])
+    return np.where(np.abs(late[..., 0]) < 1, late[..., 3] - late[..., 1], np.nan)
+
+
+def balancer_for(env_id, **constants):
+    balancer = Balancer()
+    balancer.fit(make_model(env_id, dt=0.002, **constants).task)
+    return balancer
+
+
+def test_the_balancer_shakes_less_than_its_own_linear_law_under_noise_on_the_speeds():
+    balancer, noise = balancer_for(ACROBOT), {"observation_noise": (0, 0.1, 0, 0.1)}
+    gains = th.autograd.functional.jacobian(lambda seen: balancer(seen, th.zeros(1, 1)), th.zeros(1, 4))
+    linear = elbow_speeds(lambda seen: seen @ gains.reshape(4, 1), **noise)
+    assert elbow_speeds(lambda seen: balancer(seen, th.zeros(64, 1)), **noise).std() < 0.75 * linear.std()
+
+
+@pytest.mark.parametrize("length", [0.15, 1.0])
+def test_the_balancer_holds_other_acrobots_and_leaves_the_rest_to_the_other_law(length):
+    plant = {"link_lengths": length, "link_masses": 0.5, "link_coms": None, "link_inertias": None}
+    balancer, other = balancer_for(ACROBOT, **plant), th.full((1, 1), 0.3)
+    assert np.abs(elbow_speeds(lambda seen: balancer(seen, th.zeros(64, 1)), **plant)).max() < 0.1
+    assert balancer(th.tensor([[3.0, 0, 3.0, 0]]), other).item() == pytest.approx(0.3, abs=0.01)
+    assert balancer_for(PENDUBOT)(th.full((1, 4), 0.01), other) == other
+
+
+def test_an_acrobot_that_has_learned_nothing_is_swung_up_by_the_plan_and_held_by_the_balancer():
+    agent = make_agent("acrobot", 0, n_envs=4, plan_guesses=25).learn(1)
+    assert not agent.policy.funnel(th.full((1, 4), 0.001), th.zeros(1, 1)).round(decimals=6).any()
+    run = leaderboard_run(lambda seen: agent.predict(seen, deterministic=True)[0], ACROBOT)
+    assert performance(*run, joint=1) > 0.655  # the best published
 
 
 def test_what_cannot_be_planned_is_refused():

@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 import torch as th
-from scipy.linalg import solve_discrete_are
 
 from agents.planning.problem import SwingUp, difference
 
 UNITS = 320
+NOWHERE = 100.0  # the centre of a unit that is not in use
 SPEED_SCALE = 0.1  # seconds: 10 rad/s are as far as 1 rad
 NARROW_FROM, NARROWEST = 0.4, 0.15  # the distance from upright where units start to narrow; their least share
 OTHER_WEIGHT = math.exp(-8)  # so the other law takes over about four widths from the plan
@@ -28,9 +28,7 @@ def _path(problem: SwingUp, planned: np.ndarray) -> tuple[np.ndarray, np.ndarray
     """States, actions and gains for each step of the plan, and then of LQR's balancing."""
     model, state_cost = problem.model, STATE_COST * np.diag(_scales(problem) ** 2)
     states = [problem.hanging, *model.rollout(problem.hanging, planned[:, None])[0]]
-    a, b = model.linearize(np.zeros_like(problem.hanging), np.zeros(1))
-    cost_to_go = solve_discrete_are(a, b, state_cost, 1)
-    balance, actions = -(b.T @ cost_to_go @ a / (1 + b.T @ cost_to_go @ b))[0], list(planned)
+    ((balance,), cost_to_go), actions = problem.balance(state_cost), list(planned)
     for _ in range(round(TAIL_SECONDS / model.dt)):
         actions.append(balance @ difference(states[-1], np.zeros(1), problem.angles))
         states.append(model.step(states[-1], actions[-1:]))
@@ -60,7 +58,7 @@ class Funnel(th.nn.Module):
 
     def __init__(self, links: int) -> None:
         super().__init__()
-        self.register_buffer("centres", th.full((3 * links, UNITS), 100.0))
+        self.register_buffer("centres", th.full((3 * links, UNITS), NOWHERE))
         self.register_buffer("sharpness", th.ones(UNITS))
         self.register_buffer("slopes", th.zeros(3 * links, UNITS))
         self.register_buffer("offsets", th.zeros(UNITS))
@@ -107,3 +105,8 @@ class Funnel(th.nn.Module):
         shares = weights / weights.sum(axis=1, keepdims=True)
         errors = actions - np.sum(shares * own, axis=1)
         self.offsets += th.as_tensor(np.linalg.lstsq(shares, errors, rcond=1e-2)[0])
+
+    def end_before_upright(self) -> None:
+        """After `follow`: leave the last stretch to another law, which stands more noise and delay."""
+        near = (self.centres - self.centres[:, -1:]).norm(dim=0) < NARROW_FROM
+        self.centres[:, near] = NOWHERE

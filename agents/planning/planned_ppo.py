@@ -1,7 +1,8 @@
 """FastPPO for every state, and a planned swing-up for the one that matters most: hanging at rest.
 
 A policy that is learned through noise is robust, but spends four times the energy that it must. A plan is
-thrifty, but good only nearby. So the plan acts inside its funnel, and the network everywhere else.
+thrifty, but good only nearby. So the plan acts inside its funnel, and the network everywhere else,
+except that an acrobot near upright has a balancer.
 """
 
 import dataclasses
@@ -13,6 +14,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv
 
+from agents.planning.balancer import Balancer
 from agents.planning.funnel import Funnel
 from agents.planning.problem import SwingUp
 from agents.planning.shooting import Scales, plan_thriftily
@@ -30,13 +32,25 @@ class PlannedPolicy(FastPolicy):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.funnel = Funnel(Layout.of(self.observation_space).links)
+        links = Layout.of(self.observation_space).links
+        self.funnel, self.balancer = Funnel(links), Balancer() if links == 2 else None
+
+    def follow(self, task: ChainSwingUp, planned: np.ndarray) -> None:
+        self.funnel.follow(SwingUp(task), planned)
+        if self.balancer:
+            self.balancer.fit(task)
+            if self.balancer.in_use:
+                self.funnel.end_before_upright()
+
+    def _around(self, observations: th.Tensor, actions: th.Tensor) -> th.Tensor:
+        """The network's `actions`, where neither the plan nor the balancer takes their place."""
+        return self.funnel(observations, self.balancer(observations, actions) if self.balancer else actions)
 
     def _predict(self, observation: Any, deterministic: bool = False) -> th.Tensor:
-        return self.funnel(observation.float(), super()._predict(observation, deterministic))
+        return self._around(observation.float(), super()._predict(observation, deterministic))
 
     def _greedy(self, rows: np.ndarray) -> np.ndarray:
-        return self.funnel(th.from_numpy(rows), th.from_numpy(super()._greedy(rows))).numpy()
+        return self._around(th.from_numpy(rows), th.from_numpy(super()._greedy(rows))).numpy()
 
 
 class PlannedPPO(FastPPO):
@@ -109,6 +123,6 @@ class PlannedPPO(FastPPO):
             actions = plan_thriftily(
                 task, Scales(*self.plan_scales), self.plan_seconds, self.plan_guesses, self._rng
             )
-            self.policy.funnel.follow(SwingUp(task), actions)
+            self.policy.follow(task, actions)
             self._planned_for = asked
         return ready

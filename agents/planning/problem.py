@@ -1,6 +1,7 @@
 """What a planner needs of a task: its model, where it starts, and which values are angles."""
 
 import numpy as np
+from scipy.linalg import solve_discrete_are
 
 from pendulum_envs.model import Model
 from pendulum_envs.physics.arithmetic import wrap
@@ -32,6 +33,13 @@ class SwingUp:
         self.hanging, self.strictness = np.pi * self.angles, strictness
         # The planner's constants suit links of a metre or more in all. Shorter ones swing this much faster.
         self.pace = max(1.0, sum(link.length for link in task.plant.links) ** -0.5)
+
+    def balance(self, state_cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """LQR at upright, with a cost of 1 on each action: its gains and its cost to go."""
+        a, b = self.model.linearize(np.zeros_like(self.hanging), np.zeros(self.task.n_motors))
+        action_cost = np.eye(self.task.n_motors)
+        cost_to_go = solve_discrete_are(a, b, state_cost, action_cost)
+        return -np.linalg.solve(action_cost + b.T @ cost_to_go @ b, b.T @ cost_to_go @ a), cost_to_go
 
 
 def difference(states: np.ndarray, others: np.ndarray, angles: np.ndarray) -> np.ndarray:

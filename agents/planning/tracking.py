@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_discrete_are
 
 from agents.planning.problem import SwingUp, difference
 from agents.planning.trajectory import plan_swing_ups
@@ -52,7 +51,7 @@ class TrajectoryController:
         # Dear actions give low gains, which saturate late and are easier to imitate.
         state_cost = np.diag(np.where(np.arange(states.shape[1]) % 2, 0.02, 0.3))
         action_cost = np.eye(actions.shape[1])
-        cost_to_go = solve_discrete_are(by_state[-1], by_action[-1], state_cost, action_cost)
+        _, cost_to_go = problem.balance(state_cost)
         gains = np.empty((*actions.shape, states.shape[1]))
         for t in reversed(range(len(states))):
             a, b = by_state[t], by_action[t]

@@ -16,7 +16,6 @@ from pendulum_envs.checks import check_count, check_number
 
 RUNAWAY = 45.0  # rad/s; a joint whose damping is negative would spin up without end
 PUSH_SECONDS = 2.0
-NEAR, SLOW = 0.6, 2.0  # rad and rad/s, at which the reward for stillness halves
 SHIFTED = 0.7  # of the first link's moment
 
 
@@ -29,7 +28,6 @@ class FlawedTraining(SwingUpTraining):
     :param delay: the most steps; half of the envs have a delay
     :param speed_noise: the most, in rad/s; `noisy_share` of the envs have some
     :param pushes: as the env's argument, in half of the envs
-    :param stillness: a further reward for being up with both joints slow, where the leaderboard wants them
 
     Other keyword arguments are those of `SwingUpTraining`.
     """
@@ -45,7 +43,6 @@ class FlawedTraining(SwingUpTraining):
         speed_noise: float = 0.6,
         noisy_share: float = 0.0,
         pushes: float = 6.0,
-        stillness: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(venv, **kwargs)
@@ -56,9 +53,8 @@ class FlawedTraining(SwingUpTraining):
         check_number("off_by", off_by, 0, 0.3)
         check_count("delay", delay, low=0)
         sizes = {"damping": damping, "friction": friction, "speed_noise": speed_noise, "pushes": pushes}
-        for name, value in {"stillness": stillness, **sizes}.items():
+        for name, value in sizes.items():
             check_number(name, value, low=0)
-        self.stillness = stillness
         batch, count, rng = self.venv.batch, self.num_envs, np.random.default_rng(0)
 
         def some(chance: float, columns: int = 1) -> np.ndarray:
@@ -93,11 +89,6 @@ class FlawedTraining(SwingUpTraining):
         inertias[:, 0] -= shifted * reach**2
         batch.link_masses, batch.link_coms = masses, moments / masses
         batch.link_inertias = np.maximum(inertias - moments**2 / masses, 0)
-
-    def rewards(self, observations: np.ndarray) -> np.ndarray:
-        theta1, spin1, theta2, spin2 = observations.T
-        distance = (theta1**2 + theta2**2) / NEAR**2 + (spin1**2 + (spin2 - spin1) ** 2) / SLOW**2
-        return super().rewards(observations) + self.stillness / (1 + distance**2)
 
     def step_arrays(self, actions: np.ndarray) -> ArrayStep:
         step = super().step_arrays(actions)

@@ -8,7 +8,7 @@ from agents.training.catalogue import RECIPES, baselines
 from pendulum_envs import TASKS
 
 SECONDS = 10.0
-# Each brings its own env. An id that none of them has gets the three baselines alone.
+# One for each id. Each brings its own env.
 BEST = (
     "ngnet",
     "dqn",
@@ -17,6 +17,8 @@ BEST = (
     "cart-triple",
     "cart-quadruple",
     "cart-triple-transitions",
+    "acrobot",
+    "pendubot",
     "furuta",
 )
 
