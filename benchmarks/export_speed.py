@@ -2,7 +2,7 @@
 
     python benchmarks/export_speed.py [FOLDER]
 
-The models are kept in FOLDER (runs/export), and trained only if they are not there: about seven minutes.
+The models are kept in FOLDER (runs/export), and trained only if they are not there: about ten minutes.
 """
 
 import ctypes
@@ -24,6 +24,7 @@ from agents.export.runtimes import run_onnx
 NAMES = [
     *("ngnet", "ae", "ae-sensors", "dqn", "cart-double-imitation", "cart-pole", "furuta", "coupled-triple"),
     *("cart-double", "cart-triple", "cart-quadruple", "cart-triple-transitions"),
+    *("acrobot", "pendubot", "ae-pixels"),
 ]
 SEED, ROUNDS, TIMED = 100, 5, 2000
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"]
@@ -93,15 +94,12 @@ def measure(name: str, agent, scratch: Path) -> list[str]:
         microseconds(lambda c=c: c.repeat(rows.ctypes, TIMED, rows[0].size, action.ctypes), TIMED)
         for c in (plain, native)
     ]
-    in_python = [
-        microseconds(lambda: [in_onnx(row[None]) for row in rows[:200]], 200),
-        microseconds(lambda: [agent.predict(row, deterministic=True) for row in rows[:200]], 200),
-    ]
+    in_python = microseconds(lambda: [in_onnx(row[None]) for row in rows[:200]], 200)
     verdict = "yes" if solved[0] else "no" if solved[1] else "no, nor does the agent"
     sizes = [
         f"{count / 1000:.{1 if count < 10_000 else 0}f}" for count in (model.size, source.size, size, stack)
     ]
-    row = [name, *sizes, *in_c, *in_python, f"{error:.0e}" if error else "0", verdict]
+    row = [name, *sizes, *in_c, in_python, f"{error:.0e}" if error else "0", verdict]
     print(row, flush=True)
     return row
 
@@ -113,7 +111,7 @@ def main(folder: Path) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             rows.append(measure(name, trained(name, folder), Path(scratch)))
     header = ["Recipe", "ONNX, kB", "C source, kB", "Compiled, kB", "Stack, kB", "C, µs", "Native C, µs"]
-    header += ["onnxruntime, µs", "predict, µs", "Largest error", "C file solves"]
+    header += ["onnxruntime, µs", "Largest error", "C file solves"]
     publish("exports", header, rows, path=PAGE.with_name("export.md"))
 
 

@@ -6,23 +6,22 @@ python benchmarks/ppo_time_to_solve.py         measures, on seeds that tuning ne
 python benchmarks/ppo_time_to_solve.py tune    repeats the search that wrote ppo_tuned.json
 """
 
+import functools
 import json
-import math
-import random
 import sys
-import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch as th
+from racing import Stopwatch, climb
 from stable_baselines3 import PPO
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecNormalize
 from tables import PAGE, publish
 
-from agents import RECIPES, EpisodeCallback, FastPPO, SwingUpFeatures, evaluate
+from agents import RECIPES, FastPPO, SwingUpFeatures
 from agents.studies.measures import FRESH_SEED, median_interval
 
 RECIPE, TUNED = RECIPES["cart-double"], Path(__file__).with_name("ppo_tuned.json")
@@ -57,27 +56,7 @@ class MirroredPolicy(ActorCriticPolicy):
         return self(observation, deterministic)[0]
 
 
-class Stopwatch(EpisodeCallback):
-    """Scores the agent each time that its training time has grown by a tenth. Scoring is not timed."""
-
-    def __init__(self, budget: float) -> None:
-        super().__init__()
-        self.budget, self.solved_at, self.best = budget, math.inf, 0.0
-        self._due, self._start = 0.5, time.process_time()
-
-    def _on_step(self) -> bool:
-        seconds = time.process_time() - self._start
-        if seconds < min(self._due, self.budget):
-            return True
-        result = evaluate(self.model, RECIPE.env_id)
-        self.best, self._due = max(self.best, result.mean_return), 1.1 * seconds
-        self._start = time.process_time() - seconds
-        if result.solved:
-            self.solved_at = seconds
-        return not result.solved and seconds < self.budget
-
-
-def race(name: str, choices: dict[str, Any], seed: int, budget: float) -> Stopwatch:
+def race(name: str, seed: int, choices: dict[str, Any], budget: float) -> Stopwatch:
     own, steps = dict(choices), 10**9
     env = RECIPE.replace(n_envs=own.pop("n_envs")).make_env()
     rate, widths = own["learning_rate"], own.pop("net_arch")
@@ -99,28 +78,14 @@ def race(name: str, choices: dict[str, Any], seed: int, budget: float) -> Stopwa
         }
         scaled = VecNormalize(env, norm_obs=False, gamma=shared["gamma"])
         agent = PPO(MirroredPolicy, scaled, policy_kwargs=network, seed=seed, device="cpu", **shared, **own)
-    agent.learn(steps, stopwatch := Stopwatch(budget))
+    agent.learn(steps, stopwatch := Stopwatch(budget, 0.5, RECIPE.env_id))
     return stopwatch
-
-
-def tune(name: str) -> dict[str, Any]:
-    """Each trial changes two choices of the best so far, and is stopped once it has lost."""
-    rng, best, least = random.Random(0), {key: values[0] for key, values in SPACE.items()}, math.inf
-    for trial in range(TRIALS):
-        keys = rng.sample(list(SPACE), 2) if trial else []
-        choices = best | {key: rng.choice([v for v in SPACE[key] if v != best[key]]) for key in keys}
-        result = race(name, choices, 0, min(TUNING_BUDGET, least))
-        print(name, choices, result.solved_at, result.best, flush=True)
-        cost = min(result.solved_at, TUNING_BUDGET + 500 - result.best)  # unsolved runs rank by their return
-        if cost < least:
-            best, least = choices, cost
-    return best
 
 
 def measure() -> None:
     tuned = json.loads(TUNED.read_text())
     times = np.array(
-        [[race(name, tuned[name], seed, BUDGET).solved_at for name in NAMES] for seed in SEEDS]
+        [[race(name, seed, tuned[name], BUDGET).solved_at for name in NAMES] for seed in SEEDS]
     ).T
     rows = [
         [
@@ -139,6 +104,9 @@ if __name__ == "__main__":
     th.set_num_threads(1)
     RECIPE.build().learn(1)  # compilation is paid once
     if sys.argv[1:] == ["tune"]:
-        TUNED.write_text(json.dumps({name: tune(name) for name in NAMES}, indent=2) + "\n")
+        tuned = {
+            name: climb(SPACE, functools.partial(race, name, 0), TRIALS, TUNING_BUDGET) for name in NAMES
+        }
+        TUNED.write_text(json.dumps(tuned, indent=2) + "\n")
     else:
         measure()

@@ -8,18 +8,18 @@ import json
 import math
 import random
 import sys
-import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch as th
+from racing import Stopwatch
 from sb3_contrib import TQC
 from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.vec_env import VecNormalize
 from tables import publish
 
-from agents import EpisodeCallback, evaluate, make_agent, make_vec_env
+from agents import make_agent, make_vec_env
 from agents.studies.measures import FRESH_SEED, median_interval
 
 ENV_ID, TUNED = "CartPoleSwingUp-v0", Path(__file__).with_name("tuned_baselines.json")
@@ -54,31 +54,6 @@ SPACES: dict[str, dict[str, list[Any]]] = {
 }
 
 
-class Stopwatch(EpisodeCallback):
-    """Scores the agent each time that its training time has grown by a tenth. Scoring is not timed."""
-
-    def __init__(self, budget: float, env_kwargs: dict[str, Any]) -> None:
-        super().__init__()
-        self.budget, self.env_kwargs = budget, env_kwargs
-        self.solved_at, self.best, self._due, self._start = math.inf, -math.inf, 0.05, time.process_time()
-
-    def _on_step(self) -> bool:
-        seconds = time.process_time() - self._start
-        if seconds < min(self._due, self.budget):
-            return True
-        result = evaluate(self.model, ENV_ID, **self.env_kwargs)
-        if result.solved is None:
-            raise ValueError(f"{ENV_ID} gives no verdict with {self.env_kwargs}, so no run could win")
-        self.best, self._due, self._start = (
-            max(self.best, result.mean_return),
-            1.1 * seconds,
-            time.process_time() - seconds,
-        )
-        if result.solved:
-            self.solved_at = seconds
-        return not result.solved and seconds < self.budget
-
-
 def race(name: str, choices: dict[str, Any], seed: int, budget: float) -> Stopwatch:
     settings, env_kwargs = dict(choices), {}
     if name in ALGORITHMS:
@@ -92,7 +67,7 @@ def race(name: str, choices: dict[str, Any], seed: int, budget: float) -> Stopwa
         )
     else:
         agent = make_agent(name, seed)
-    agent.learn(10**9, stopwatch := Stopwatch(budget, env_kwargs))
+    agent.learn(10**9, stopwatch := Stopwatch(budget, 0.05, ENV_ID, **env_kwargs))
     return stopwatch
 
 

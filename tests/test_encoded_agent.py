@@ -3,6 +3,7 @@
 import copy
 import io
 import json
+import pickle
 import subprocess
 import sys
 import zipfile
@@ -119,16 +120,25 @@ def test_it_learns_is_saved_and_goes_on(algorithm, observed):
     assert reloaded(model, make_env(algorithm, 3, **observed)).learn(10).n_envs == 3
 
 
-def test_a_new_process_opens_it(tmp_path):
-    model, observations = build(SAC).learn(200), seen(make_env())
-    model.save(tmp_path / "model")
-    np.save(tmp_path / "seen", observations)
-    script = (
-        "import numpy as np; from agents import AEStateWrapper; "
-        "np.save('acts', AEStateWrapper.load('model').predict(np.load('seen.npy'), deterministic=True)[0])"
-    )
+def test_a_new_process_opens_it_and_goes_on_learning(tmp_path):
+    models = {kind: build(kind, make_env(kind)).learn(200) for kind in (PPO, SAC, DQN)}
+    for kind, model in models.items():
+        model.save(kind.__name__)
+        (tmp_path / f"{kind.__name__}.env").write_bytes(pickle.dumps(make_env(kind)))
+    np.save("seen", observations := seen(make_env()))
+    script = """
+import pickle, numpy as np
+from agents import AEStateWrapper
+for name in ("PPO", "SAC", "DQN"):
+    model, seen = AEStateWrapper.load(name, pickle.load(open(name + ".env", "rb"))), np.load("seen.npy")
+    np.save(name, model.predict(seen, deterministic=True)[0])
+    model.learn(200, reset_num_timesteps=False).save(name)
+"""
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
-    assert np.array_equal(np.load(tmp_path / "acts.npy"), act(model, observations))
+    for kind, model in models.items():
+        later = AEStateWrapper.load(kind.__name__)
+        assert np.array_equal(np.load(f"{kind.__name__}.npy"), act(model, observations))
+        assert later._n_updates > model._n_updates and later.encoder_updates > model.encoder_updates
 
 
 @pytest.mark.parametrize("algorithm", [FastPPO, SAC])

@@ -73,5 +73,6 @@ def test_the_reference_has_every_public_name_with_its_real_arguments():
     assert [name for name in public if not re.search(rf"`{name}\b", text)] == []
     for name, arguments in re.findall(r"`(\w+)\(([^)]*)\)`", text):
         if function := public.get(name) or getattr(pendulum_envs, name, None):
+            real = inspect.signature(function.__init__ if inspect.isclass(function) else function).parameters
             shown = re.findall(r"\w+", arguments)
-            assert shown == list(inspect.signature(function).parameters)[: len(shown)], name
+            assert shown == [name for name in real if name != "self"][: len(shown)], name

@@ -118,10 +118,10 @@ def test_a_task_in_a_notebook_is_known_by_its_code(monkeypatch):
     assert name(f"\n\n# the same, further down\n{PLANT}", "<cell 9>") == names[0]
 
     Path("script.py").write_text(
-        f"{PLANT}import agents.studies.records, pendulum_envs\n"
+        f"{PLANT}import agents.studies.jobs, pendulum_envs\n"
         "pendulum_envs.register_task('Mine-v0', '__main__:Plant', 100)\n"
         "recipe = agents.RECIPES['ngnet'].replace(env_id='Mine-v0', gamma=lambda: Plant())\n"
-        "print(*(agents.studies.records.Job(recipe, 0).file_name for _ in range(2)))"
+        "print(*(agents.studies.jobs.Job(recipe, 0).file_name for _ in range(2)))"
     )
     printed = [run_python("script.py", env={"PYTHONHASHSEED": seed}) for seed in "12"]
     assert len(set(" ".join(printed).split())) == 1

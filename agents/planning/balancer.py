@@ -60,7 +60,7 @@ class Balancer(th.nn.Module):
     def fit(self, task: ChainSwingUp) -> None:
         problem = SwingUp(task)
         plant, model = task.plant, problem.model
-        masses = np.array(plant.mass_matrix([0.0, 0.0], [1.0, 1.0]))
+        masses: np.ndarray = np.array(plant.mass_matrix([0.0, 0.0], [1.0, 1.0]))
         self.moments[:] = th.tensor(plant.moments()) / sum(plant.moments())
         self.inertias[:] = th.as_tensor(np.array([masses.diagonal(), [masses[0, 1]] * 2]) / masses.sum())
 

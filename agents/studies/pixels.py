@@ -121,7 +121,7 @@ _CONTROLS = {
     ),
 }
 
-# The best setting found for each, with steps that take about ten times as long as `ae-pixels` needs.
+# The winners of benchmarks/pixels_search.py, with steps that take about ten times as long as `ae-pixels` needs.
 _ON_RAW_FRAMES = {
     "FastPPO on the frames": _unwrapped(
         FastPPO,
@@ -137,20 +137,20 @@ _ON_RAW_FRAMES = {
     ),
     "PPO, CnnPolicy": _unwrapped(
         PPO,
-        16,
-        120_000,
+        32,
+        90_000,
         policy="CnnPolicy",
-        **{"learning_rate": 2e-3, "n_steps": 32, "batch_size": 128, "n_epochs": 1},
+        **{"learning_rate": 2e-3, "n_steps": 32, "batch_size": 128, "n_epochs": 2},
         **{"gamma": 0.9, "gae_lambda": 0.9, "vf_coef": 0.01},
         policy_kwargs={**_FUSED, "log_std_init": -0.5, "features_extractor_kwargs": {"features_dim": 32}},
     ),
     "SAC, CnnPolicy": _unwrapped(
         SAC,
-        64,
+        128,
         75_000,
         policy="CnnPolicy",
-        **{"learning_rate": 1e-3, "batch_size": 32, "buffer_size": 50_000, "learning_starts": 1000},
-        **{"gamma": 0.93, "tau": 0.1, "n_steps": 3, "ent_coef": 0.2},
+        **{"learning_rate": 2e-3, "batch_size": 64, "buffer_size": 50_000, "learning_starts": 1000},
+        **{"gamma": 0.86, "tau": 0.1, "n_steps": 3, "ent_coef": 0.1},
         policy_kwargs={
             **_FUSED,
             **{"net_arch": [64, 64], "share_features_extractor": True},
@@ -158,6 +158,7 @@ _ON_RAW_FRAMES = {
         },
     ),
 }
+RACED = {AE_PIXELS: _PIXELS} | _ON_RAW_FRAMES
 
 # The NGnet's defaults, for steps three times as long.
 _HELD = {"gamma": 0.96, "trace_decay": 0.88, "noise_correlation": 0.83}
@@ -243,7 +244,7 @@ STUDIES = [
     ),
     Study(
         "pixels-raw",
-        {AE_PIXELS: _PIXELS} | _ON_RAW_FRAMES,
+        RACED,
         FIVE_SEEDS,
         "ae-pixels against agents on the raw frames",
         _analyse_raw,
