@@ -121,7 +121,7 @@ _CONTROLS = {
     ),
 }
 
-# The winners of benchmarks/pixels_search.py, with steps that take about ten times as long as `ae-pixels` needs.
+# The winners of benchmarks/pixels_search.py. Their steps take about ten times what `ae-pixels` needs.
 _ON_RAW_FRAMES = {
     "FastPPO on the frames": _unwrapped(
         FastPPO,
