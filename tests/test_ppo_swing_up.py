@@ -10,10 +10,11 @@ from helpers import CART_DOUBLE, CART_POLE, COUPLED, TRIPLE
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecNormalize
 
-from agents import FastPPO, SwingUpFeatures, SwingUpTraining, evaluate, make_agent, make_vec_env
+from agents import RECIPES, FastPPO, SwingUpFeatures, SwingUpTraining, evaluate, make_agent, make_vec_env
 from agents.ppo.curriculum import DRILL, REWOUND
 from agents.studies import STUDIES, swing_ups
 from agents.studies.jobs import Job
+from agents.training.history import History
 
 TRANSITIONS, FURUTA = "CartTriplePoleTransitions-v0", "FurutaSwingUp-v0"
 
@@ -149,3 +150,10 @@ def test_a_recipe_holds_its_actions_as_long_at_any_dt():
         and evaluate(agent, "CartPoleSwingUp-v0", dt=0.002).solved
     )
     assert make_agent("cart-pole", env_kwargs={"action_repeat": 10}).env.get_attr("action_repeat")[0] == 10
+
+
+def test_a_run_of_sb3s_ppo_hears_of_the_episodes_that_the_wrapper_ends():
+    settings = {"policy": "MlpPolicy", "n_steps": 64, "n_epochs": 1}
+    recipe = RECIPES["cart-pole"].replace(algorithm=PPO, settings=settings, n_envs=4, evaluate_every=100)
+    agent = recipe.build(0).learn(256, history := History(recipe))
+    assert history.episodes["length"].tolist() == [episode["l"] for episode in agent.ep_info_buffer] != []

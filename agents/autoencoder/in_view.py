@@ -2,41 +2,28 @@
 
 import numpy as np
 from stable_baselines3.common.preprocessing import is_image_space
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
-from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
+from stable_baselines3.common.vec_env import VecEnv
 
-from agents.common.sb3_batch import NativeVecEnv
+from agents.common.sb3_batch import ArrayStep, NativeWrapper
 from pendulum_envs.checks import check_number
 
 
-class EndWhenBlank(VecEnvWrapper):
+class EndWhenBlank(NativeWrapper):
     """Ends an episode at its first black frame, after which there is nothing to learn from.
 
     It reads only frames and rewards. `living_reward` is added to each reward; where the env's rewards are
     negative it must outweigh them, or leaving the picture would pay. The returns in the infos stay the env's.
     """
 
-    venv: NativeVecEnv
-
     def __init__(self, venv: VecEnv, living_reward: float = 0.0) -> None:
-        if type(venv) is not NativeVecEnv:
-            raise TypeError(
-                f"EndWhenBlank goes directly around agents.make_vec_env, not {type(venv).__name__}"
-            )
+        super().__init__(venv)
         if not is_image_space(venv.observation_space):
             raise ValueError('EndWhenBlank reads frames: make the env with observation="pixels"')
         check_number("living_reward", living_reward)
-        super().__init__(venv)
         self.living_reward = living_reward
 
-    def reset(self) -> np.ndarray:
-        return self.venv.reset()
-
-    def step_async(self, actions: np.ndarray) -> None:
-        self._actions = actions
-
-    def step_wait(self) -> VecEnvStepReturn:
-        step = self.venv.step_arrays(self._actions)
+    def step_arrays(self, actions: np.ndarray) -> ArrayStep:
+        step = self.venv.step_arrays(actions)
         blank = step.observations[:, -1].reshape(self.num_envs, -1).max(axis=1) == 0
         lost = np.flatnonzero(blank & ~step.dones)
         if len(lost):
@@ -49,5 +36,4 @@ class EndWhenBlank(VecEnvWrapper):
                 lengths=np.append(step.lengths, step.steps[lost]),
             )
             step.observations[lost] = self.venv.restart(lost)
-        rewards = (step.rewards + self.living_reward).astype(np.float32)
-        return step.observations, rewards, step.dones, self.venv.infos(step)
+        return step._replace(rewards=step.rewards + self.living_reward)

@@ -8,7 +8,12 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
+from stable_baselines3.common.vec_env.base_vec_env import (
+    VecEnv,
+    VecEnvIndices,
+    VecEnvStepReturn,
+    VecEnvWrapper,
+)
 
 from pendulum_envs import is_native, namespaced
 from pendulum_envs.vector import PendulumVectorEnv
@@ -145,3 +150,29 @@ class NativeVecEnv(VecEnv):
 
     def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
         return [wrapper_class is Monitor for _ in self._get_indices(indices)]
+
+
+class NativeWrapper(VecEnvWrapper):
+    """Goes directly around a native batch, and changes its `step_arrays` instead of its `step`."""
+
+    venv: NativeVecEnv
+
+    def __init__(self, venv: VecEnv) -> None:
+        if type(venv) is not NativeVecEnv:
+            raise TypeError(
+                f"{type(self).__name__} goes directly around agents.make_vec_env, not {type(venv).__name__}"
+            )
+        super().__init__(venv)
+
+    def reset(self) -> np.ndarray:
+        return self.venv.reset()
+
+    def step_arrays(self, actions: np.ndarray) -> ArrayStep:
+        return self.venv.step_arrays(actions)
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        step = self.step_arrays(self._actions)
+        return step.observations, step.rewards.astype(np.float32), step.dones, self.venv.infos(step)

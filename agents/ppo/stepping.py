@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
-from agents.common.sb3_batch import ArrayStep, NativeVecEnv
-from agents.ppo.swing_up import SwingUpTraining
+from agents.common.sb3_batch import ArrayStep, NativeVecEnv, NativeWrapper
 
 Info = dict[str, Any]
 
@@ -47,7 +46,7 @@ def has_fast_path(env: VecEnv) -> bool:
     methods = ("step", "step_async", "step_wait")
     return any(
         isinstance(env, kind) and all(getattr(type(env), name) is getattr(kind, name) for name in methods)
-        for kind in (NativeVecEnv, SwingUpTraining)
+        for kind in (NativeVecEnv, NativeWrapper)
     )
 
 

@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
-from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
+from stable_baselines3.common.vec_env import VecEnv
 
-from agents.common.sb3_batch import ArrayStep, NativeVecEnv
+from agents.common.sb3_batch import ArrayStep, NativeWrapper
 from agents.ppo.curriculum import DRILL, DRILL_SPREADS, KINDS, LENGTHS, Curriculum
 from agents.ppo.features import Layout
 from pendulum_envs.checks import check_choice, check_count, check_number, check_positive
@@ -26,13 +25,11 @@ def _hold_actions(batch: Any, seconds: float) -> None:
             batch.duration = task.duration * min(finer, batch.action_repeat)
 
 
-class SwingUpTraining(VecEnvWrapper):
+class SwingUpTraining(NativeWrapper):
     """Short episodes from the starts of `curriculum.py`, and a reward for being at the goal and still.
 
     It reads only observations and their published ranges. The returns in the infos stay the env's own.
     """
-
-    venv: NativeVecEnv
 
     def __init__(
         self,
@@ -46,10 +43,7 @@ class SwingUpTraining(VecEnvWrapper):
         hold_seconds: float | None = None,
         drill_spreads: tuple[float, float] = DRILL_SPREADS,
     ) -> None:
-        if type(venv) is not NativeVecEnv:
-            raise TypeError(
-                f"SwingUpTraining goes directly around agents.make_vec_env, not {type(venv).__name__}"
-            )
+        super().__init__(venv)
         for kind, share in shares.items():
             check_choice("each kind in shares", kind, KINDS)
             check_number(f"shares[{kind!r}]", share, low=0)
@@ -63,8 +57,7 @@ class SwingUpTraining(VecEnvWrapper):
         check_number("the most of drill_spreads", most, low=least)
         if hold_seconds is not None:
             check_positive("hold_seconds", hold_seconds)
-            _hold_actions(venv.batch, hold_seconds)
-        super().__init__(venv)
+            _hold_actions(self.venv.batch, hold_seconds)
         self.layout, self.shares, self.episode_steps = (
             Layout.of(venv.observation_space),
             shares,
@@ -96,13 +89,6 @@ class SwingUpTraining(VecEnvWrapper):
         observations = self._restart(np.arange(self.num_envs))
         self._deadlines = ROUND * (1 + self._rng.integers(self._deadlines // ROUND))  # staggered
         return observations
-
-    def step_async(self, actions: np.ndarray) -> None:
-        self._actions = actions
-
-    def step_wait(self) -> VecEnvStepReturn:
-        step = self.step_arrays(self._actions)
-        return step.observations, step.rewards.astype(np.float32), step.dones, self.venv.infos(step)
 
     def step_arrays(self, actions: np.ndarray) -> ArrayStep:
         step = self.venv.step_arrays(actions)

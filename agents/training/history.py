@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
 from agents.common.algorithm import Algorithm, check_finite_weights
 from agents.common.callbacks import EpisodeCallback
+from agents.common.sb3_batch import NativeWrapper
 from agents.recipe import Recipe
 from agents.training.clock import cpu_clock
 from agents.training.evaluation import Episodes, Evaluation, run_episodes
@@ -29,6 +30,8 @@ class _EpisodeListener:
     """Hears from the env itself which episodes end, since not every algorithm tells its callbacks."""
 
     def __init__(self, env: VecEnv) -> None:
+        while isinstance(env, VecEnvWrapper) and not isinstance(env, NativeWrapper):
+            env = env.venv
         self._env, self._step_wait = env, env.step_wait
         self._ended: list[dict[str, Any]] = []
         env.step_wait = self._listen  # type: ignore[method-assign]
@@ -93,7 +96,7 @@ class History(EpisodeCallback):
         self._clock_start = cpu_clock() - (self.evaluation_rows[-1][2] if self.evaluation_rows else 0)
         # Our own algorithms may step the env in compiled code, and always give `dones` and `infos`.
         ours = isinstance(self.model, Algorithm)
-        self._listener = None if ours else _EpisodeListener(self.training_env.unwrapped)
+        self._listener = None if ours else _EpisodeListener(self.training_env)
 
     def _add_episodes(self, ended: list[dict[str, Any]]) -> None:
         for number, episode in enumerate(ended, len(self.episode_rows) + 1):
