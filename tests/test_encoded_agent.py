@@ -127,7 +127,8 @@ def test_a_new_process_opens_it_and_goes_on_learning(tmp_path):
         (tmp_path / f"{kind.__name__}.env").write_bytes(pickle.dumps(make_env(kind)))
     np.save("seen", observations := seen(make_env()))
     script = """
-import pickle, numpy as np
+import pickle, numpy as npfrom stable_baselines3.common.vec_env import VecMonitor
+
 from agents import AEStateWrapper
 for name in ("PPO", "SAC", "DQN"):
     model, seen = AEStateWrapper.load(name, pickle.load(open(name + ".env", "rb"))), np.load("seen.npy")
@@ -477,3 +478,20 @@ def test_it_is_exported_whole():
     (inputs,) = session.get_inputs()
     given = frames[-1:].astype(np.uint8 if "uint8" in inputs.type else np.float32)
     assert np.allclose(session.run(None, {inputs.name: given})[0], act(model, frames[-1:]), atol=1e-3)
+
+
+@pytest.mark.parametrize("algorithm", [PPO, DQN])
+def test_export_notices_a_missing_normalisation_and_only_that(algorithm):
+    plain, normalised = (
+        build(algorithm, wrap(make_env(algorithm))).learn(100) for wrap in (lambda env: env, VecNormalize)
+    )
+    assert export_policy(reloaded(plain), "policy.onnx").error < 1e-4
+    with pytest.raises(ValueError, match="behind a VecNormalize"):
+        export_policy(reloaded(normalised), "policy.onnx")
+
+
+def test_a_setting_that_sb3_has_copied_is_refused_and_normalised_frames_stay_frames():
+    model = build(PPO, VecNormalize(make_env(**PIXELS)))
+    with pytest.raises(ValueError, match="new gamma"):
+        model.gamma = 0.5
+    assert model.encode(model.get_env().reset()).shape == (2, 2 * model.latent_dim)

@@ -312,3 +312,8 @@ def test_predict_in_numpy_gives_what_sb3s_gives_in_torch(discrete_actions, polic
         )
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+def test_predict_refuses_an_observation_that_is_not_finite():
+    with pytest.raises(ValueError, match="NaN or infinite"):
+        build().predict(np.array([np.inf, 0, 0, 0, 0, 0]), deterministic=True)

@@ -157,3 +157,8 @@ def test_negative_damping_feeds_energy_in_as_positive_damping_takes_it_out():
         end = model.rollout(start, np.zeros((20, 1)))[0][-1]
         gains.append(model.task.plant.energy(end) - model.task.plant.energy(start))
     assert gains[0] > 0 and gains[0] == pytest.approx(-gains[1], rel=0.01)
+
+
+def test_flaws_stay_within_what_another_plant_allows():
+    env = FlawedTraining(make_vec_env("CoupledTriplePendulum-v0", 256, n_links=2, motors=[1]))
+    assert env.venv.batch.friction.min() == 0 < env.venv.batch.friction.max()

@@ -24,6 +24,7 @@ class CodedEnv(VecEnv):
         self.source, self.coder, self.normaliser = source, coder, unwrap_vec_normalize(source)
         super().__init__(source.num_envs, coder.code_space, source.action_space)
         self.observations: Any = None  # the latest, raw
+        self.unnormalised: Any = None  # and from before any VecNormalize
         self.outcome: dict[str, Any] = {}  # of the latest step
         self.recording = False
         self._steps: list[Step] = []
@@ -31,7 +32,7 @@ class CodedEnv(VecEnv):
     def show(self, observations: Any) -> np.ndarray:
         """Make these the latest observations, and return their codes."""
         self.observations, self._inputs = observations, self.coder.reader.read(observations)
-        self._unnormalised: Any = self.normaliser.get_original_obs() if self.normaliser else observations
+        self.unnormalised = self.normaliser.get_original_obs() if self.normaliser else observations
         with torch_on_one_thread():
             return self.coder.encode_inputs(self._inputs)
 
@@ -46,7 +47,7 @@ class CodedEnv(VecEnv):
         self.source.step_async(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
-        self._before, inputs = self._unnormalised, self._inputs
+        self._before, inputs = self.unnormalised, self._inputs
         observations, rewards, dones, infos = self.source.step_wait()
         codes = self.show(observations)
         next_codes, terminated = codes.copy(), dones.copy()
@@ -73,7 +74,7 @@ class CodedEnv(VecEnv):
 
     def raw_transition(self) -> tuple[np.ndarray, np.ndarray]:
         """The observations before and after the latest step, as the env itself gave them."""
-        after = self._unnormalised.copy()
+        after = self.unnormalised.copy()
         for env, final in self._finals.items():
             after[env] = self.normaliser.unnormalize_obs(final) if self.normaliser else final
         return self._before, after

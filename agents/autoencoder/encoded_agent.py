@@ -18,7 +18,7 @@ from stable_baselines3.common.vec_env import unwrap_vec_normalize
 
 from agents.autoencoder.coded_env import CodedEnv, CodedReplay
 from agents.autoencoder.coder import Coder, EncodedPolicy
-from agents.autoencoder.readers import is_image, make_reader
+from agents.autoencoder.readers import make_reader
 from agents.autoencoder.relay import EpisodeRelay, Relay
 from agents.autoencoder.settings import MAX_WIDTH, check_encoder_settings
 from agents.autoencoder.state_buffer import StateBuffer
@@ -106,6 +106,7 @@ class EncodedAgent(Algorithm):
         self.env = None if env is None else self._wrap_env(maybe_make_env(env, verbose), verbose)
         self._vec_normalize_env = unwrap_vec_normalize(self.env)  # type: ignore[arg-type]
         self._last_obs = None  # raw; kept here while there is no env
+        self._last_original_obs = None  # as in SB3: only behind a VecNormalize, which is how export tells
         if self.env is not None:
             self.observation_space, self.action_space = self.env.observation_space, self.env.action_space  # type: ignore[assignment]
             self.n_envs = self.env.num_envs
@@ -116,13 +117,18 @@ class EncodedAgent(Algorithm):
 
     def __getattr__(self, name: str) -> Any:
         if "agent" not in vars(self) or not hasattr(self.agent, name):
-            raise AttributeError(f"{type(self).__name__} has no attribute {name}")
+            raise AttributeError(f"{self.algorithm_name} has no attribute {name}")
         return getattr(self.agent, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _OF_THE_NGNET:
             check_not_misplaced(self.policy_class, [name])
         if "policy" in vars(self) and name not in vars(self) and hasattr(self.agent, name):
+            follows = isinstance(self.agent, Algorithm) or name == "learning_rate"
+            if name in settings_of(self.policy_class) and not follows:  # SB3 keeps copies of its settings
+                raise ValueError(
+                    f"{self.policy_class.__name__} would not follow a new {name}: give it to load"
+                )
             setattr(self.agent, name, value)
             if name == "learning_rate":
                 self.agent._setup_lr_schedule()
@@ -168,7 +174,7 @@ class EncodedAgent(Algorithm):
         """As far as the env tells."""
         env, space, frames = self.env, self.observation_space, self.frames
         assert env is not None
-        if frames is None and is_image(space) and env.has_attr("frame_stack"):
+        if frames is None and env.has_attr("frame_stack"):
             frames = space.shape[0] if space.shape[:-2] == (env.get_attr("frame_stack", [0])[0],) else None
         angles = published(env, "observation_periodic") if self.trig and len(space.shape) == 1 else None
         return frames or 1, None if angles is None else [bool(angle) for angle in angles]
@@ -239,8 +245,12 @@ class EncodedAgent(Algorithm):
         try:
             self.agent.learn(total_timesteps, relay, reset_num_timesteps=reset_num_timesteps, **logging)
         finally:
-            self._last_obs = env.observations
+            self._note_observations(env)
         return self
+
+    def _note_observations(self, env: CodedEnv) -> None:
+        normalises = env.normaliser and env.normaliser.norm_obs
+        self._last_obs, self._last_original_obs = env.observations, env.unnormalised if normalises else None
 
     def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
         super().set_env(env, force_reset)
@@ -362,7 +372,7 @@ class EncodedAgent(Algorithm):
         self, path: ModelPath, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None
     ) -> None:
         if self._coded_env is not None and self._coded_env.observations is not None:  # from a callback
-            self._last_obs = self._coded_env.observations
+            self._note_observations(self._coded_env)
         vars(self)[AGENT_FILE] = self._agent_as_file()
         try:
             super().save(path, exclude, include)

@@ -98,7 +98,7 @@ class Algorithm(BaseAlgorithm):
             if not _same(built_with := getattr(self, name), value):
                 raise ValueError(
                     f"{name} cannot change from {built_with!r} to {value!r}: "
-                    f"the model was built with it. Pass it to a new {type(self).__name__}"
+                    f"the model was built with it. Pass it to a new {self.algorithm_name}"
                 )
         else:
             before = getattr(self, name, None)

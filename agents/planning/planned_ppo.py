@@ -88,6 +88,9 @@ class PlannedPPO(FastPPO):
         super()._check_settings()
         if not issubclass(self.policy_class, PlannedPolicy):
             raise TypeError(f'policy must be "MlpPolicy" or PlannedPolicy, got {self.policy_class.__name__}')
+        self._check_plan_settings()
+
+    def _check_plan_settings(self) -> None:
         check_number("plan_seconds", self.plan_seconds, 0.5, 10)
         check_count("plan_guesses", self.plan_guesses)
         check_number("control_period", self.control_period, 0.0005, 0.025)
@@ -97,6 +100,7 @@ class PlannedPPO(FastPPO):
             check_positive("each of plan_scales", scale)
 
     def _setup_model(self) -> None:
+        self._check_plan_settings()
         if self.env is not None:
             self._task()
         super()._setup_model()

@@ -128,5 +128,5 @@ def plan_thriftily(
         if cost < np.inf:
             return knots @ fine.spline
     raise ValueError(
-        f"found no swing-up that takes {seconds} s; try more time, more guesses or a stronger motor"
+        f"found no swing-up of {seconds} s; raise plan_seconds or plan_guesses, or take a stronger motor"
     )

@@ -26,7 +26,7 @@ class FlawedTraining(SwingUpTraining):
     :param off_by: the most that the first three are off, as a share
     :param damping: the most, of either sign, in N m s; `friction` likewise in N m
     :param delay: the most steps; half of the envs have a delay
-    :param speed_noise: the most, in rad/s; `noisy_share` of the envs have some
+    :param speed_noise: the most, in rad/s; two envs in five have some
     :param pushes: as the env's argument, in half of the envs
 
     Other keyword arguments are those of `SwingUpTraining`.
@@ -40,16 +40,14 @@ class FlawedTraining(SwingUpTraining):
         damping: float = 0.11,
         friction: float = 0.33,
         delay: int = 3,
-        speed_noise: float = 0.6,
-        noisy_share: float = 0.0,
+        speed_noise: float = 0.0,
         pushes: float = 6.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(venv, **kwargs)
         if self.layout.has_base or self.layout.links != 2:
             raise ValueError("FlawedTraining is for two links on a fixed pivot")
-        for name, value in {"share": share, "noisy_share": noisy_share}.items():
-            check_number(name, value, 0, 1)
+        check_number("share", share, 0, 1)
         check_number("off_by", off_by, 0, 0.3)
         check_count("delay", delay, low=0)
         sizes = {"damping": damping, "friction": friction, "speed_noise": speed_noise, "pushes": pushes}
@@ -66,10 +64,12 @@ class FlawedTraining(SwingUpTraining):
             return some(share, 2) * rng.uniform(-most, most, (count, 2))
 
         self._misjudge_links(*(1 + errors(off_by) for _ in range(3)))
-        batch.damping, batch.friction = batch.damping + errors(damping), batch.friction + errors(friction)
+        for name, most in (("damping", damping), ("friction", friction)):
+            least = batch.task.rules()[name].low  # only the leaderboard's plants may have less than none
+            setattr(batch, name, np.maximum(getattr(batch, name) + errors(most), least))
         delays = some(0.5)[:, 0] * np.ceil(delay * rng.random(count)).astype(int)
         batch.action_delay = batch.action_delay + delays
-        noise = some(noisy_share) * rng.uniform(0, speed_noise, (count, 1))
+        noise = some(0.4) * rng.uniform(0, speed_noise, (count, 1))
         batch.observation_noise = batch.observation_noise + noise * [0, 1, 0, 1]
         batch.pushes = batch.pushes + some(0.5)[:, 0] * pushes
         if batch.pushes.any():

@@ -176,6 +176,8 @@ class FastPolicy(BasePolicy):
         fits = is_rows and shape[-1:] == self.observation_space.shape
         if not (deterministic and fits and self._is_simple()):
             return super().predict(observation, state, episode_start, deterministic)
+        if not np.isfinite(observation).all():
+            raise ValueError("an observation is NaN or infinite")
         actions = self._greedy(observation.astype(np.float32).reshape(-1, observation.shape[-1]))
         actions = actions.reshape(shape[:-1] + (space.shape or ()))
         return (actions if self.choices else self.unscale_action(actions)), state

@@ -44,6 +44,8 @@ class SwingUpTraining(NativeWrapper):
         drill_spreads: tuple[float, float] = DRILL_SPREADS,
     ) -> None:
         super().__init__(venv)
+        if not isinstance(shares, Mapping):
+            raise TypeError(f"shares must be a dict with a share for some of {KINDS}, got {shares!r}")
         for kind, share in shares.items():
             check_choice("each kind in shares", kind, KINDS)
             check_number(f"shares[{kind!r}]", share, low=0)

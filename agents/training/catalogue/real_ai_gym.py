@@ -21,5 +21,5 @@ def _entry(env_id: str, millions: float, **flaws: Any) -> Recipe:
 
 RECIPES: dict[str, Recipe] = {
     "acrobot": _entry("AcrobotSwingUp-v0", 40, delay=2),
-    "pendubot": _entry("PendubotSwingUp-v0", 30, noisy_share=0.4),  # the acrobot stops trying under noise
+    "pendubot": _entry("PendubotSwingUp-v0", 30, speed_noise=0.6),  # the acrobot stops trying under noise
 }
