@@ -7,12 +7,15 @@ import inspect
 import math
 
 import gymnasium as gym
+import numpy as np
 
 from pendulum_envs.checks import check_count
 
 
 class Registered(int):
     """A length that came with the id, as opposed to one that the user gave."""
+
+    dtype = np.dtype(int)  # or Gymnasium 1.2 does not take it for a whole number
 
 
 def limit_of_gym_make() -> int | None:

@@ -127,8 +127,7 @@ def test_a_new_process_opens_it_and_goes_on_learning(tmp_path):
         (tmp_path / f"{kind.__name__}.env").write_bytes(pickle.dumps(make_env(kind)))
     np.save("seen", observations := seen(make_env()))
     script = """
-import pickle, numpy as npfrom stable_baselines3.common.vec_env import VecMonitor
-
+import pickle, numpy as np
 from agents import AEStateWrapper
 for name in ("PPO", "SAC", "DQN"):
     model, seen = AEStateWrapper.load(name, pickle.load(open(name + ".env", "rb"))), np.load("seen.npy")
