@@ -38,7 +38,11 @@ def timed(
         return lambda: len([call() for _ in range(calls)])
 
     own, *other = rates(work(ours), *([work(peer[1])] if peer else []))
-    beside = [f"{peer[0]} {duration(1 / other[0])}", f"{own / other[0]:.1f}x"] if peer else ["", ""]
+    beside = (
+        [f"{peer[0]} {duration(1 / other[0])}", f"{own / other[0]:.{1 if own > other[0] / 10 else 2}f}x"]
+        if peer
+        else ["", ""]
+    )
     print(row := [what, size, duration(1 / own), *beside], flush=True)
     return row
 
