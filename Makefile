@@ -2,7 +2,7 @@
 PYTHON ?= python3
 SETUP = Makefile pyproject.toml constraints.txt
 
-.PHONY: demo test test-install test-versions test-ecosystem bench bench-learning bench-ppo bench-ppo-learning
+.PHONY: demo docs test test-part test-install test-versions test-ecosystem bench bench-learning bench-ppo bench-ppo-learning
 
 # $(call install,FOLDER,ARGUMENTS FOR PIP)
 define install
@@ -21,6 +21,14 @@ TORCH = $(shell grep '^torch==' constraints.txt)
 
 demo: .venv/for-demo
 	.venv/bin/pendulum-rl demo
+
+# The manual as a site, in build/docs. A broken link is an error.
+docs: .venv/for-test
+	.venv/bin/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
+
+# One part's tests alone, as in `make test-part PART=agents/ppo`.
+test-part: .venv/for-test
+	.venv/bin/pytest -n auto --maxprocesses 4 --dist worksteal tests/$(PART)
 
 test: .venv/for-test
 	.venv/bin/ruff check .

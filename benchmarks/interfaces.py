@@ -18,8 +18,8 @@ from tables import publish
 from timing import rates
 
 import agents
-from agents.training.run_log import RunLog
-from agents.training.runs import Run
+from agents.runs.folder import Run
+from agents.runs.run_log import RunLog
 from pendulum_envs import make_model, namespaced
 
 OURS, PEER = namespaced("CartPoleSwingUp-v0"), "CartPole-v1"

@@ -16,11 +16,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from cmaes import CMA
 
-from agents.recipe import Recipe
-from agents.studies.paper1 import VARIANTS
+from agents.recipes.recipe import Recipe
+from agents.runs.figures import MEAN_WINDOW
+from agents.studies.published.paper1 import VARIANTS
 from agents.studies.records import Record
 from agents.studies.runner import run_variants
-from agents.training.figures import MEAN_WINDOW
 
 TUNED, RECORDS = Path(__file__).with_name("paper1_tuned.json"), Path("results/records")
 STAGE_EPISODES, GENERATIONS_A_STAGE, POPULATION = (200, 400, 800), 4, 24

@@ -13,10 +13,11 @@ import gymnax
 import jax
 import mujoco
 import mujoco.rollout
-import mujoco_model
 import numpy as np
 from gymnasium import wrappers
 from timing import CORES, Work, random_actions
+
+from tests import mujoco_model
 
 PEER_ID = "CartPole-v1"
 SEVERAL_EPISODES = 64  # steps; under random actions that cart-pole falls after about 22

@@ -13,7 +13,7 @@ from racing import Choices, Stopwatch, climb
 from stable_baselines3.common.utils import LinearSchedule
 
 from agents import Recipe
-from agents.studies.pixels import RACED
+from agents.studies.published.pixels import RACED
 
 TRIALS, SECONDS, SEED = 12, 12.0, 0
 SEARCHED = ("learning_rate", "batch_size", "n_steps", "n_epochs", "ent_coef", "gamma")

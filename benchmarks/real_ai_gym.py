@@ -26,7 +26,7 @@ import typer
 import yaml
 
 from agents import export_policy, load_run
-from agents.training.runs import Run
+from agents.runs.folder import Run
 
 ROBOTS = {"AcrobotSwingUp-v0": "acrobot", "PendubotSwingUp-v0": "pendubot"}
 NUDGE = 0.1  # rad on the first joint. No part of the board: it shows how much rests on the exact start

@@ -3,7 +3,8 @@
 import re
 
 import pytest
-from helpers import CART_POLE, FURUTA, PENDUBOT, ROOT, TRIPLE, run_python
+
+from tests.helpers import CART_POLE, FURUTA, PENDUBOT, ROOT, TRIPLE, run_python
 
 pytestmark = pytest.mark.ecosystem
 EXAMPLES = ROOT / "examples" / "ecosystem"

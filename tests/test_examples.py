@@ -5,11 +5,11 @@ import re
 import runpy
 
 import pytest
-from helpers import ROOT
 
 import agents
 import pendulum_envs
 from agents import studies
+from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CODE = re.compile(r"```python\n(.*?)```", re.DOTALL)

@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, run_python
+
+from tests.helpers import ROOT, run_python
 
 pytestmark = pytest.mark.install
 

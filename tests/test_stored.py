@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch as th
-from helpers import CART_POLE, ROOT, run_python, same_weights
 
 from agents import (
     RECIPES,
@@ -20,12 +19,13 @@ from agents import (
     make_agent,
     make_vec_env,
 )
+from agents.common.old_paths import OLD_PATHS
 from agents.common.storage import FORMAT_VERSION
+from agents.runs.folder import Run
+from agents.runs.run_log import RunLog
 from agents.studies.executors import Cores
 from agents.studies.records import Record
-from agents.training.migration import MOVED_MODULES
-from agents.training.run_log import RunLog
-from agents.training.runs import Run
+from tests.helpers import CART_POLE, ROOT, run_python, same_weights
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
@@ -88,7 +88,7 @@ def test_a_run_whose_own_code_names_our_modules_where_the_first_release_had_them
         return float(issubclass(EpisodeCallback, object))
 
     for old, moved in (("agents.vec_env", make_vec_env), ("agents.callbacks", EpisodeCallback)):
-        monkeypatch.setitem(sys.modules, old, sys.modules[MOVED_MODULES[old]])
+        monkeypatch.setitem(sys.modules, old, sys.modules[OLD_PATHS[old]])
         monkeypatch.setattr(moved, "__module__", old)
     recipe = RECIPES["ngnet"].replace(algorithm=Mine, training_wrapper=wrapper, learning_rate=rate)
     run = Run.create("run", "mine", recipe, 0)

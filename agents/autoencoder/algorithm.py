@@ -7,11 +7,11 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
-from agents.autoencoder.encoded_agent import AGENT_FILE, EncodedAgent, check_not_misplaced
 from agents.autoencoder.policy import AEPolicy
 from agents.autoencoder.settings import check_encoder_settings
 from agents.autoencoder.state_buffer import StateBuffer
 from agents.common.algorithm import DivergenceError, ModelPath, check_model_file
+from agents.encoded.agent import AGENT_FILE, EncodedAgent, check_not_misplaced
 from agents.ngnet import updates
 from agents.ngnet.actor_critic import SEGMENT_STEPS, NGnetActorCritic
 from agents.ngnet.network import Grid

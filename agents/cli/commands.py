@@ -10,8 +10,8 @@ from rich.table import Column, Table
 
 from agents.cli import exporting, scoring, studying, training, watching
 from agents.cli.demo import run_demo
+from agents.recipes.catalogue import RECIPES
 from agents.studies import STUDIES
-from agents.training.catalogue import RECIPES
 from pendulum_envs import TASKS
 
 app = typer.Typer(

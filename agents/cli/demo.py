@@ -7,11 +7,11 @@ from typing import Any
 import gymnasium as gym
 
 from agents.cli.training import train_run
-from agents.training.catalogue import RECIPES
-from agents.training.figures import MEAN_WINDOW
-from agents.training.run_log import RunLog
-from agents.training.runs import CURVE, Run, locked
-from agents.training.video import record
+from agents.evaluation.video import record
+from agents.recipes.catalogue import RECIPES
+from agents.runs.figures import MEAN_WINDOW
+from agents.runs.folder import CURVE, Run, locked
+from agents.runs.run_log import RunLog
 
 PAPERS = {
     "ngnet": "about -150 with exploration, at the end of 2,000 training episodes",

@@ -7,7 +7,7 @@ import typer
 
 from agents.cli.options import Best, RunFolder
 from agents.export.files import export_policy
-from agents.training.runs import Run
+from agents.runs.folder import Run
 
 
 def export(

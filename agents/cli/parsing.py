@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from agents.recipe import Recipe
+from agents.recipes.recipe import Recipe
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None, "inf": math.inf, "-inf": -math.inf}
 _PIECES = re.compile(r"""  "(?:\\.|[^"])*"  |  '(?:\\.|[^'])*'  |  .  """, re.VERBOSE | re.DOTALL)

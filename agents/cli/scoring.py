@@ -7,24 +7,24 @@ import pandas as pd
 import typer
 from tqdm import tqdm
 
-from agents.cli.changes import changed_env_kwargs, env_names
+from agents.cli.env_changes import changed_env_kwargs, env_names
 from agents.cli.options import Best, EnvSettings, RunFolder, StartSeed
 from agents.cli.parsing import parse_grid, parse_settings
-from agents.training import evaluation
-from agents.training.episodes import refuse_endless
-from agents.training.runs import Run
+from agents.evaluation import scoring
+from agents.evaluation.episodes import refuse_endless
+from agents.runs.folder import Run
 
 VERDICTS = {True: "solved", False: "not solved", None: "no verdict"}
 
 
 def score(run: Run) -> str:
-    return str(evaluation.evaluate(run.load_agent(), run.recipe.env_id, **run.recipe.env_kwargs))
+    return str(scoring.evaluate(run.load_agent(), run.recipe.env_id, **run.recipe.env_kwargs))
 
 
 def evaluate(
     folder: RunFolder,
     episodes: Annotated[int | None, typer.Option(min=1, help="By default, as the goal is defined.")] = None,
-    seed: StartSeed = evaluation.FIRST_SEED,
+    seed: StartSeed = scoring.FIRST_SEED,
     best: Best = False,
     settings: EnvSettings = None,
     choices: Annotated[
@@ -43,8 +43,8 @@ def evaluate(
         refuse_endless(plant, "scored")
     agent = run.load_agent(best)
 
-    def score_on(plant: dict[str, Any]) -> evaluation.Evaluation:
-        return evaluation.evaluate(agent, run.recipe.env_id, episodes, seed, **plant)
+    def score_on(plant: dict[str, Any]) -> scoring.Evaluation:
+        return scoring.evaluate(agent, run.recipe.env_id, episodes, seed, **plant)
 
     if not grid:
         print(score_on(plants[0]))
@@ -60,7 +60,7 @@ def evaluate(
     print(pd.concat([values, scores], axis=1).to_string(index=False, na_rep="-"))
 
 
-def _columns(result: evaluation.Evaluation) -> dict[str, str]:
+def _columns(result: scoring.Evaluation) -> dict[str, str]:
     return {
         "return": f"{result.mean_return:.1f}",
         "+-": f"{result.returns.std():.1f}",

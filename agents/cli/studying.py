@@ -9,10 +9,10 @@ import typer
 
 from agents.cli.options import Settings
 from agents.cli.parsing import find_recipe, parse_grid, parse_settings, recipe_name
-from agents.recipe import Recipe
+from agents.recipes.catalogue import get_recipe
+from agents.recipes.description import describe_recipe, fingerprint
+from agents.recipes.recipe import Recipe
 from agents.studies import STUDIES, Study, compare, grid
-from agents.training.catalogue import get_recipe
-from agents.training.describe import describe_recipe, fingerprint
 from pendulum_envs.checks import check_choice
 
 ResultsFolder = Annotated[Path, typer.Option(help="Where the records and the reports go.")]

@@ -13,11 +13,11 @@ from agents.cli.parsing import code_folder, find_recipe, parse_settings, recipe_
 from agents.cli.scoring import score
 from agents.common.algorithm import DivergenceError
 from agents.common.callbacks import ProgressBar
-from agents.recipe import Recipe
-from agents.training.catalogue import get_recipe
-from agents.training.pairing import build_or_refuse, check_episodes_end, find_env, in_a_file_name, plain_id
-from agents.training.run_log import RunLog
-from agents.training.runs import Run, locked
+from agents.recipes.catalogue import get_recipe
+from agents.recipes.env_ids import build_or_refuse, check_episodes_end, find_env, in_a_file_name, plain_id
+from agents.recipes.recipe import Recipe
+from agents.runs.folder import Run, locked
+from agents.runs.run_log import RunLog
 
 
 class _StopIgnoredError(Exception):

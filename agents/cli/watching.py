@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
-from agents.cli import viewing
-from agents.cli.changes import changed_env_kwargs
+from agents.cli import window
+from agents.cli.env_changes import changed_env_kwargs
 from agents.cli.options import Best, EnvSettings, RunFolder, StartSeed
 from agents.cli.parsing import parse_settings
-from agents.training import evaluation
-from agents.training.runs import Run
-from agents.training.video import record
+from agents.evaluation import scoring
+from agents.evaluation.video import record
+from agents.runs.folder import Run
 
 
 def watch(
@@ -20,7 +20,7 @@ def watch(
         Path | None, typer.Option("--output", "-o", help="A .gif or .mp4, not a window.")
     ] = None,
     episodes: Annotated[int, typer.Option(min=1)] = 1,
-    seed: StartSeed = evaluation.FIRST_SEED,
+    seed: StartSeed = scoring.FIRST_SEED,
     best: Best = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the video.")] = False,
     settings: EnvSettings = None,
@@ -29,7 +29,7 @@ def watch(
     run = Run(folder)
     env_id, env_kwargs = run.recipe.env_id, changed_env_kwargs(run.recipe, parse_settings(settings))
     if output is None:
-        viewing.watch(run.load_agent(best), env_id, episodes, seed, env_kwargs)
+        window.watch(run.load_agent(best), env_id, episodes, seed, env_kwargs)
     elif output.exists() and not overwrite:
         raise FileExistsError(f"{output} exists; pass --overwrite to replace it")
     else:
@@ -39,4 +39,4 @@ def watch(
 
 def play(env_id: Annotated[str, typer.Argument(metavar="ENV")], settings: EnvSettings = None) -> None:
     """Swing it up yourself, with the left and right arrow keys."""
-    viewing.play(env_id, parse_settings(settings))
+    window.play(env_id, parse_settings(settings))

@@ -1,1 +1,1 @@
-"""What the algorithms share: their base class, callbacks, the SB3 batch and storage."""
+"""What the algorithms share: their base class, callbacks and storage."""

@@ -18,8 +18,10 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from stable_baselines3.common.utils import safe_mean
 
+from agents.common.budget import Budgeted
 from agents.common.callbacks import ProgressBar, listed
 from agents.common.storage import FORMAT_VERSION, check_format_version, reading, replacing
+from agents.common.wrappers import wrapper_names
 
 ModelPath = str | Path | io.BufferedIOBase
 
@@ -80,7 +82,7 @@ def _same(left: Any, right: Any) -> bool:
     return bool(left == right)
 
 
-class Algorithm(BaseAlgorithm):
+class Algorithm(Budgeted):
     """A setting that is assigned later, or given to `load`, takes effect or is refused by name.
 
     A setting is an argument of the constructor, kept in the attribute of that name. A subclass adds to
@@ -133,9 +135,15 @@ class Algorithm(BaseAlgorithm):
         self._rng = np.random.default_rng(entropy)
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
+        self._prepare_to_learn()
+        return super()._setup_learn(*args, **kwargs)
+
+    def _prepare_to_learn(self) -> None:
+        if self.env is None:
+            raise ValueError("the model has no env: pass one to load() or set_env()")
         if not self._seeded:  # the global generator may have been seeded since
             self.set_random_seed()
-        return super()._setup_learn(*args, **kwargs)
+        self.trained_behind = wrapper_names(self.env)
 
     def _init_callback(self, callback: MaybeCallback, progress_bar: bool = False) -> BaseCallback:
         if progress_bar:
@@ -143,10 +151,7 @@ class Algorithm(BaseAlgorithm):
         return super()._init_callback(callback or [])
 
     def _update_progress(self) -> None:
-        """A batch of envs can overshoot the budget, and a schedule must not see that."""
-        self._update_current_progress_remaining(
-            min(self.num_timesteps, self._total_timesteps), self._total_timesteps
-        )
+        self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
 
     def _count_episodes(
         self, infos: list[dict[str, Any]], dones: np.ndarray, log_interval: int | None

@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from agents.common.normalised import plain_agent
 from agents.common.storage import replacing
 from agents.export.checking import check_against_predict
 from agents.export.controller import Controller
@@ -33,7 +34,7 @@ def export_policy(agent: Any, path: str | Path) -> Export:
         raise ValueError(f"the file's name must end in .onnx or .c, got {path}")
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; name a file")
-    controller = Controller(agent)
+    controller = Controller(plain_agent(agent))
     # ONNX takes a second to import, which `import agents` should not cost.
     from agents.export import c_source, onnx_model, operators, runtimes
 

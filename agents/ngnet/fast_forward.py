@@ -3,7 +3,7 @@
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
-from agents.common.collector import Collector
+from agents.batch.collector import Collector
 from agents.ngnet.acting import Actor
 from agents.ngnet.rollout import Rollout, explore, record
 from pendulum_envs.compiled import Stepper, kernel, try_step

@@ -12,7 +12,7 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 
-from agents.common.observations import refuse_result_of_reset
+from agents.common.observations import check_observation
 from agents.ngnet import torch_actor
 from agents.ngnet.acting import Actor, act_all
 from agents.ngnet.inputs import NO_ENCODER, Encoder, scale_all
@@ -109,7 +109,7 @@ class NGnetPolicy(BasePolicy):
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> tuple[np.ndarray, Any]:
-        refuse_result_of_reset(observation)
+        check_observation(observation)
         rows = self._rows(observation)
         shape = (len(rows), self.n_actions)
         noise = (

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from agents.planning.ilqr import plan_swing_ups
 from agents.planning.problem import SwingUp, difference
-from agents.planning.trajectory import plan_swing_ups
 from pendulum_envs.checks import check_number
 from pendulum_envs.tasks.base import Task
 

@@ -1,1 +1,1 @@
-"""FastPPO: PPO with a compiled backward pass and Muon, and what its swing-up recipes add."""
+"""FastPPO: PPO with a compiled backward pass and Muon."""

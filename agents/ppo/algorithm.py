@@ -15,15 +15,15 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedul
 from stable_baselines3.common.utils import FloatSchedule, LinearSchedule, explained_variance
 from stable_baselines3.common.vec_env import VecEnv
 
+from agents.batch.stepping import step_function
 from agents.common.algorithm import Algorithm, DivergenceError
 from agents.common.callbacks import needs_every_step
 from agents.common.threads import torch_on_one_thread
-from agents.ppo.features import SwingUpFeatures
 from agents.ppo.learner import Learner
 from agents.ppo.objective import STATISTICS, Loss
 from agents.ppo.policy import FastPolicy
 from agents.ppo.products import HAS_BFLOAT16
-from agents.ppo.stepping import has_fast_path, step_fast, step_plainly
+from agents.swing_up.features import SwingUpFeatures
 from pendulum_envs.checks import check_choice, check_count, check_number, check_positive
 
 TRACKED_OBSERVATIONS = 4096  # of each rollout, for the mean and variance of the features
@@ -218,10 +218,6 @@ class FastPPO(Algorithm, PPO):
         done = self.num_timesteps - len(self._samples.values) - start  # before this rollout
         return self.learning_rate(1 - done / max(1, self._total_timesteps - start))
 
-    def _update_current_progress_remaining(self, num_timesteps: int, total_timesteps: int) -> None:
-        """The last rollout overshoots the budget, and a schedule must not see that."""
-        super()._update_current_progress_remaining(min(num_timesteps, total_timesteps), total_timesteps)
-
     def _loss(self) -> Loss:
         def now(schedule: Any) -> float:
             return math.inf if schedule is None else FloatSchedule(schedule)(self._current_progress_remaining)
@@ -250,13 +246,13 @@ class FastPPO(Algorithm, PPO):
         callback.on_rollout_start()
         self._learner.read_policy()
         loss, every_step, steps = self._loss(), needs_every_step(callback), []
-        take_step = step_fast if has_fast_path(env) and not every_step else step_plainly
+        take_step = step_function(env, editable_infos=every_step)
         draw = self._rng.random if self.policy.choices else self._rng.standard_normal
         draw(dtype=np.float32, out=self._samples.actions)
         for n_steps in range(n_rollout_steps):
             actions, values, log_probs = self._act(n_steps, loss)
             clipped_actions = self._for_the_env(actions)
-            step = take_step(env, clipped_actions)
+            step = take_step(clipped_actions)
             new_obs, rewards, dones, infos = step[:4]
             self.num_timesteps += env.num_envs
             if every_step or dones.any():
@@ -264,8 +260,8 @@ class FastPPO(Algorithm, PPO):
                 callback.update_locals(locals() | {name: th.as_tensor(own) for name, own in tensors.items()})
                 if not callback.on_step():
                     return False
-            if step.reporting:
-                self._update_info_buffer([infos[i] for i in step.reporting], dones[step.reporting])
+            if len(step.ended):
+                self._update_info_buffer([infos[i] for i in step.ended.tolist()], dones[step.ended])
             buffer.actions[n_steps], buffer.rewards[n_steps] = actions, rewards
             buffer.values[n_steps], buffer.log_probs[n_steps] = values, log_probs
             buffer.episode_starts[n_steps] = self._last_episode_starts

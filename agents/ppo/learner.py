@@ -8,10 +8,10 @@ import torch as th
 
 from agents.common.threads import torch_on_one_thread
 from agents.ppo import objective, optimizer
-from agents.ppo.features import SwingUpFeatures
 from agents.ppo.network import TILE, make_network, make_tile, refresh, torch_views
 from agents.ppo.objective import Loss, Samples
 from agents.ppo.policy import FastPolicy
+from agents.swing_up.features import SwingUpFeatures
 from pendulum_envs.compiled import aligned_zeros, run_in_parts
 
 # A minibatch is summed in parts that depend on its size alone, so any number of threads gives the same bits.

@@ -12,8 +12,8 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, Flatten
 from stable_baselines3.common.type_aliases import Schedule
 from torch.distributions import Categorical, Distribution, Independent, Normal
 
-from agents.ppo.features import SwingUpFeatures
 from agents.ppo.objective import LOG_STD_CENTRE, LOG_STD_REACH
+from agents.swing_up.features import SwingUpFeatures
 from pendulum_envs.checks import check_choice, check_count, check_number
 
 FEATURE_LIMIT = 10.0  # deviations

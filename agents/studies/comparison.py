@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from agents.recipe import Recipe
+from agents.recipes.env_ids import check_episodes_end, find_env
+from agents.recipes.recipe import Recipe
 from agents.studies import measures
 from agents.studies.labels import name_in, pair_label
 from agents.studies.measures import each, median_interval
@@ -12,7 +13,6 @@ from agents.studies.records import Record
 from agents.studies.report import markdown_table, summary_table
 from agents.studies.runner import Results, grid
 from agents.studies.study import Study
-from agents.training.pairing import check_episodes_end, find_env
 
 
 def _outcome(runs: list[Record]) -> str:

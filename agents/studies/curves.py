@@ -13,11 +13,9 @@ import pandas as pd
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from agents.recipe import Recipe
-from agents.studies import measures
-from agents.studies.labels import name_in
-from agents.studies.records import Record, Records
-from agents.training.figures import (
+from agents.recipes.recipe import Recipe
+from agents.runs.curve_notes import solved_return, training_note
+from agents.runs.figures import (
     COLOURS,
     EVALUATION_COLOUR,
     SOLVED_LINE,
@@ -26,7 +24,9 @@ from agents.training.figures import (
     running_mean,
     window_for,
 )
-from agents.training.landmarks import solved_return, training_note
+from agents.studies import measures
+from agents.studies.labels import name_in
+from agents.studies.records import Record, Records
 
 # By the name of the figure: the column of the evaluations that is its x axis, and that axis's label.
 AXES = {

@@ -14,12 +14,12 @@ from gymnasium.envs.registration import EnvSpec
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from agents.common.algorithm import DivergenceError
-from agents.recipe import Recipe
+from agents.evaluation.scoring import Episodes
+from agents.recipes.description import describe, describe_recipe, fingerprint, versions
+from agents.recipes.env_ids import build_or_refuse
+from agents.recipes.recipe import Recipe
+from agents.runs.history import History
 from agents.studies.records import Record
-from agents.training.describe import describe, describe_recipe, fingerprint, versions
-from agents.training.evaluation import Episodes
-from agents.training.history import History
-from agents.training.pairing import build_or_refuse
 from pendulum_envs import is_native
 
 Probe = Callable[[Any], dict[str, np.ndarray]]  # measures a trained agent, which is not kept

@@ -1,6 +1,6 @@
 """The labels of a comparison's variants, which its tables and figures take apart again."""
 
-from agents.recipe import Recipe
+from agents.recipes.recipe import Recipe
 
 
 def pair_label(name: str, env_id: str) -> str:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
+from agents.runs.figures import MEAN_WINDOW
 from agents.studies.records import Record
-from agents.training.figures import MEAN_WINDOW
 
 FRESH_SEED = 100  # the studies' seeds start here; tuning used none from 100 to 999
 TEN_SEEDS, FIVE_SEEDS = (range(FRESH_SEED, FRESH_SEED + count) for count in (10, 5))

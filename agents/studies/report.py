@@ -8,11 +8,11 @@ from typing import Any
 import pandas as pd
 
 from agents.common.storage import if_writable, replacing
-from agents.recipe import Recipe
+from agents.recipes.recipe import Recipe
+from agents.runs.curve_notes import training_note
 from agents.studies import measures
 from agents.studies.measures import each, median_interval
 from agents.studies.records import Record, Records
-from agents.training.landmarks import training_note
 
 _COLUMNS = [
     "last 100 training episodes",

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple, TypeVar
 import cloudpickle
 from tqdm import tqdm
 
-from agents.recipe import Recipe
+from agents.recipes.catalogue import get_recipe
+from agents.recipes.env_ids import RefusedError
+from agents.recipes.recipe import Recipe
 from agents.studies.executors import Cluster, Cores
 from agents.studies.jobs import Job, Pilot, Probe
 from agents.studies.records import Record, Records
-from agents.training.catalogue import get_recipe
-from agents.training.pairing import RefusedError
 from pendulum_envs.checks import check_count, check_positive
 
 Key = TypeVar("Key")

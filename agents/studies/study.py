@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agents.common.storage import replacing
-from agents.recipe import Recipe
+from agents.recipes.recipe import Recipe
 from agents.studies import curves, report
 from agents.studies.jobs import Probe
 from agents.studies.measures import Claim

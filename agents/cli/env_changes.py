@@ -1,0 +1,54 @@
+"""Changes to the env under a run's policy, which `evaluate` and `watch` take."""
+
+import contextlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import gymnasium as gym
+
+from agents.recipes.recipe import Recipe
+from pendulum_envs import namespaced
+
+_AS_IN_TRAIN = "env_kwargs."
+
+
+def env_names(*groups: Iterable[str]) -> list[str]:
+    """The names in these groups, as the env has them. No two may be the same."""
+    names = [name.removeprefix(_AS_IN_TRAIN) for group in groups for name in group]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"{twice[0]} is set twice")
+    return names
+
+
+def changed_env_kwargs(recipe: Recipe, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The run's own arguments of `gym.make`, with changes that leave the policy's spaces as they are."""
+    changes = dict(zip(env_names(changes), changes.values(), strict=True))
+    if "render_mode" in changes:
+        raise ValueError("render_mode cannot be set: the command chooses it")
+    if changes and (new := _spaces(recipe, changes)) != (own := _spaces(recipe, {})):
+        kind = next(kind for kind in own if own[kind] != new[kind])
+        names = ", ".join(_to_blame(recipe, changes, own))
+        raise ValueError(
+            f"{names} would change the {kind} space, so the policy would have to be trained anew"
+        )
+    return _env_kwargs(recipe, changes)
+
+
+def _env_kwargs(recipe: Recipe, changes: Mapping[str, Any]) -> dict[str, Any]:
+    changed = recipe.replace(**{_AS_IN_TRAIN + name: value for name, value in changes.items()})
+    return {name: value for name, value in changed.env_kwargs.items() if name != "render_mode"}
+
+
+def _spaces(recipe: Recipe, changes: Mapping[str, Any]) -> dict[str, gym.Space]:
+    env = gym.make(namespaced(recipe.env_id), **_env_kwargs(recipe, changes))
+    env.close()
+    return {"observation": env.observation_space, "action": env.action_space}
+
+
+def _to_blame(recipe: Recipe, changes: Mapping[str, Any], own: dict[str, gym.Space]) -> list[str]:
+    names = []
+    for name, value in changes.items():
+        with contextlib.suppress(ValueError, TypeError):  # it may need one of the others
+            if _spaces(recipe, {name: value}) != own:
+                names.append(name)
+    return names or list(changes)

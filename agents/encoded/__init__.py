@@ -1,0 +1,1 @@
+"""An autoencoder before any SB3 algorithm."""

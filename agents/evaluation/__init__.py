@@ -1,0 +1,6 @@
+"""Plays a policy's episodes, to score them or to film them."""
+
+from agents.evaluation.scoring import Evaluation, evaluate
+from agents.evaluation.video import record
+
+__all__ = ["Evaluation", "evaluate", "record"]

@@ -1,0 +1,1 @@
+"""All that serves the RealAIGym leaderboard alone."""

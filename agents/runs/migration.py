@@ -1,0 +1,40 @@
+"""Opens the run folders of release 0.1.0 as they were meant."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+
+from agents.recipes.recipe import Recipe
+from pendulum_envs import is_native, namespaced
+from pendulum_envs.tasks.building import build_task
+
+
+def _as_it_ran(env_id: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    spec, own = gym.spec(namespaced(env_id)), dict(options)
+    of_the_task = {
+        name: value for name, value in own.items() if name not in ("max_episode_steps", "render_mode")
+    }
+    task = build_task(spec.kwargs["task"], {"duration": spec.max_episode_steps} | of_the_task)
+    own = {name: value for name, value in own.items() if name not in task.idle()}
+    if own.keys() & {"duration", "max_episode_steps"}:  # `duration` counted with action repeat, and only then
+        own.pop("duration", None)
+        calls = own.get("max_episode_steps") or spec.max_episode_steps or -1
+        own["max_episode_steps"] = int(calls)
+        if task.action_repeat > 1 and not 0 < calls < math.ceil(task.duration / task.action_repeat):
+            own["duration"] = int(task.duration)
+    return own
+
+
+def without_ignored_options(recipe: Recipe) -> Recipe:
+    """That release passed over some of an env's options, which now take effect or are refused."""
+    if not is_native(recipe.env_id):
+        return recipe
+    scoring = _as_it_ran(recipe.env_id, recipe.env_kwargs)
+    training = _as_it_ran(recipe.env_id, {**recipe.env_kwargs, **recipe.training_env_kwargs})
+    training = {
+        name: value for name, value in training.items() if name not in scoring or scoring[name] is not value
+    }
+    return dataclasses.replace(recipe, env_kwargs=scoring, training_env_kwargs=training)

@@ -1,0 +1,1 @@
+"""The studies whose results the manual reports."""

@@ -1,1 +1,0 @@
-"""Around an algorithm: the named recipes, evaluation, what a training records, and its run folder."""
