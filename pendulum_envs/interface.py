@@ -149,6 +149,26 @@ class SimulatorInterface(Rendering):
         periodic = self._published(lambda channel: channel.periodic)
         return periodic and np.array(periodic)
 
+    @property
+    def observation_units(self) -> list[str] | None:
+        return self._published(lambda channel: channel.unit)
+
+    def _action_limits(self) -> list[tuple[float, str]]:
+        task = self._simulator.task
+        limits = task.action_limits()
+        return limits if len(limits) == task.n_motors else []  # a subclass may have added a motor
+
+    @property
+    def action_limits(self) -> np.ndarray | None:
+        """What an action of 1 is for each motor, in `action_units`. None if the task does not say."""
+        limits = [limit for limit, _ in self._action_limits()]
+        return np.array(limits, float) if limits else None
+
+    @property
+    def action_units(self) -> list[str] | None:
+        """The unit of each of `action_limits`, such as `"N"`, `"N m"` or `"V"`."""
+        return [unit for _, unit in self._action_limits()] or None
+
     # Episodes.
 
     @property
@@ -180,7 +200,7 @@ class SimulatorInterface(Rendering):
         """The reset of these envs, to be called once nothing else can fail."""
         simulator, constants = self._simulator, {}
         for name, value in options.items():
-            check_choice("a reset option", name, ["state", *simulator.task.drawn()])
+            check_choice("a reset option", name, ["state", *simulator.task.random_constants()])
             if name != "state" and value is not None:
                 constants[name] = simulator.checked_constant(name, envs, self._rows(name, value, len(envs)))
         state = options.get("state")

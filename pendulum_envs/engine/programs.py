@@ -54,7 +54,7 @@ class EnvPrograms:
         self.traced = TracedTask(task, live_constants(task), layout.OWN_CONSTANTS)
         self._task, self._graph = self.traced.task, self.traced.graph
         self.frames = task.frame_stack if task.observation == "pixels" else 1
-        self._frame_size, n_measured = len(task.observed()), len(task.observed()) - len(task.told())
+        self._frame_size, n_measured = len(task.observed()), len(task.observed()) - len(task.exact_readings())
         self.action_rows = range(ACTION, ACTION + task.n_motors)
         self.state_rows = following(self.action_rows, task.state_size)
         self.observation_rows = following(self.state_rows, self.frames * self._frame_size)
@@ -158,7 +158,7 @@ class EnvPrograms:
         return [where(kept, old, new) for old, new in zip(self._rows(self.state_rows), proposed, strict=True)]
 
     def _show(self, state: Vector) -> Stores:
-        readings = self._task.observe(list(state), self._rows(self.sensor_rows)) + self._task.told()
+        readings = self._task.observe(list(state), self._rows(self.sensor_rows)) + self._task.exact_readings()
         # Zero times the state is NaN once any of it is not finite, so the kernels watch the height alone.
         height = self._task.height(list(state)) + 0.0 * sum(state)
         newest = self.observation_rows[-self._frame_size :]

@@ -71,7 +71,7 @@ class Tables:
         self.check_takes_effect(task, changed_from_default(task, [name]))
         if name not in self._constants.rules or task.constants() != self.rules:
             self._recompile(task, name)
-        elif name not in task.drawn():
+        elif name not in task.random_constants():
             self._constants.share(task, name)
         elif value is None:  # it is drawn from the next episode on
             self._constants.task = task
@@ -93,7 +93,7 @@ class Tables:
         """Draw these constants at each reset from now on."""
         ranges = checked_ranges(self.task, ranges)
         self.check_takes_effect(self.task, list(ranges), ranges)
-        drawn = self.task.drawn() | ranges
+        drawn = self.task.random_constants() | ranges
         for name in drawn:
             self._constants.check_can_vary(name)
         for name in drawn:
@@ -111,7 +111,7 @@ class Tables:
         for name in [] if is_built_in(task) else changed_from_default(task, {*names} & {"starts", *STARTING}):
             if fingerprint(task) == fingerprint(task.with_values(**{name: getattr(type(task), name)})):
                 raise ValueError(f"{name} would have no effect: {type(task).__name__}.start does not use it")
-        if set(names) & set(task.idle()):
+        if set(names) & set(task.ignored_arguments()):
             ranges = self.ranges if ranges is None else ranges
             varied = {name: self._largest(name) for name in self._constants.varied - {*names}}
             check_takes_effect(
@@ -146,7 +146,7 @@ class Tables:
         self.rules = task.constants()
 
     def _constants_changed(self, envs: np.ndarray) -> None:
-        self._draws = self._constants.draws(self.task.drawn() | self.ranges)
+        self._draws = self._constants.draws(self.task.random_constants() | self.ranges)
         self._link()
         kernels.prepare_constants(self.plan, envs if len(self._constants.table) > 1 else envs[:1])
         kernels.show_envs(self.plan, envs, False)

@@ -32,7 +32,7 @@ class Hand:
 
     @staticmethod
     def can_move(task: Task) -> bool:
-        return "pushes" not in task.idle()
+        return "pushes" not in task.ignored_arguments()
 
     def place(self, grip: Grip) -> np.ndarray:
         return self._place(grip, self._state)

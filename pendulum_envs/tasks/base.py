@@ -97,6 +97,10 @@ class Task(ABC):
     @abstractmethod
     def pose(self, state: Vector, action: Vector) -> Pose: ...
 
+    def action_limits(self) -> list[tuple[float, str]]:
+        """For each motor, what an action of 1 is and in which unit, as in `[(10.0, "N")]`. Optional."""
+        return []
+
     def terminated(self, state: Vector) -> Value:
         return 0.0
 
@@ -119,12 +123,12 @@ class Task(ABC):
             return observations.sensors(readings, self.sensor_noise, sensor_noise)
         return observations.trig(readings) if self.observation == "trig" else observations.angles(readings)
 
-    def told(self) -> list[Reading]:
+    def exact_readings(self) -> list[Reading]:
         """What the agent is told exactly, after what is measured."""
         return []
 
     def observed(self) -> list[Channel]:
-        readings = self.observe([0.0] * self.state_size, [0.0] * self.sensors) + self.told()
+        readings = self.observe([0.0] * self.state_size, [0.0] * self.sensors) + self.exact_readings()
         return [channel for channel, _ in readings]
 
     @property
@@ -199,11 +203,11 @@ class Task(ABC):
         """The values in force of the constants that may be None."""
         return {}
 
-    def drawn(self) -> dict[str, tuple[Value, Value]]:
+    def random_constants(self) -> dict[str, tuple[Value, Value]]:
         """The constants that each episode draws, as in `randomize`, unless they are options of `reset`."""
         return {}
 
-    def idle(self) -> dict[str, str]:
+    def ignored_arguments(self) -> dict[str, str]:
         """The arguments that could not take effect, each with the reason."""
         reasons = {}
         if not self.sensors:
@@ -219,6 +223,15 @@ class Task(ABC):
         if self.starts == "anywhere":
             reasons["start_noise"] = 'it is for starts="hanging"'
         return reasons
+
+    def told(self) -> list[Reading]:
+        return self.exact_readings()
+
+    def drawn(self) -> dict[str, tuple[Value, Value]]:
+        return self.random_constants()
+
+    def idle(self) -> dict[str, str]:
+        return self.ignored_arguments()
 
     def __post_init__(self) -> None:
         check_count("duration", self.duration)

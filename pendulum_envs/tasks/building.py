@@ -66,7 +66,7 @@ def changed_from_default(task: Task, names: Iterable[str]) -> list[str]:
 
 def check_takes_effect(task: Task, names: Iterable[str]) -> None:
     """Refuse those of these arguments that the task would ignore."""
-    reasons = task.idle()
+    reasons = task.ignored_arguments()
     for name in names:
         if name in reasons:
             raise ValueError(f"{name} would have no effect: {reasons[name]}")

@@ -25,6 +25,9 @@ class CartPoleSwingUp(PlanarTask, OnePole):
     def n_motors(self) -> int:
         return 1
 
+    def action_limits(self) -> list[tuple[float, str]]:
+        return [(self.drive([1.0] * self.n_motors)[0], "N")]
+
     def links(self) -> tuple[Link, ...]:
         return (self.pole(self.damping, self.friction),)
 

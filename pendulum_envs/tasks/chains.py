@@ -46,6 +46,12 @@ class ChainSwingUp(PlanarTask):
     def n_motors(self) -> int:
         return (self.cart_mass is not None) + len(self.driven_joints)
 
+    def action_limits(self) -> list[tuple[float, str]]:
+        full_drive = self.drive([1.0] * self.n_motors)
+        torques = full_drive[-self.n_links :]
+        of_the_joints = [(torques[joint], "N m") for joint in self.driven_joints]
+        return of_the_joints if self.cart_mass is None else [(full_drive[0], "N"), *of_the_joints]
+
     def links(self) -> tuple[Link, ...]:
         return tuple(map(make_link, *(each(getattr(self, name), self.n_links) for name in _OF_EACH_LINK)))
 
@@ -79,8 +85,10 @@ class ChainSwingUp(PlanarTask):
         coms, inertias = zip(*((link.com, link.inertia) for link in self.links()), strict=True)
         return super().automatic() | {"link_coms": coms, "link_inertias": inertias}
 
-    def idle(self) -> dict[str, str]:
-        return super().idle() | ({} if self.driven_joints else {"max_torque": "no joint is among `motors`"})
+    def ignored_arguments(self) -> dict[str, str]:
+        return super().ignored_arguments() | (
+            {} if self.driven_joints else {"max_torque": "no joint is among `motors`"}
+        )
 
     def __post_init__(self) -> None:
         check_count("n_links", self.n_links, high=MAX_LINKS)

@@ -31,6 +31,9 @@ class FurutaSwingUp(OnePole):
     def n_motors(self) -> int:
         return 1
 
+    def action_limits(self) -> list[tuple[float, str]]:
+        return [(self.max_voltage, "V")]
+
     @property
     def plant(self) -> Furuta:
         dampings, frictions = each(self.damping, 2), each(self.friction, 2)
@@ -42,7 +45,7 @@ class FurutaSwingUp(OnePole):
         return [self.motor_constant * self.max_voltage / self.resistance * action[0], 0]
 
     def base_channels(self) -> list[Channel]:
-        return [Channel("arm", self.arm_limit), Channel("arm_dot", 15.0)]
+        return [Channel("arm", self.arm_limit, unit="rad"), Channel("arm_dot", 15.0, unit="rad/s")]
 
     def motor_energy(self) -> Value:
         return 2 * self.drive([1.0])[0]  # over two radians

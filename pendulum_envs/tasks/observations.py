@@ -24,12 +24,20 @@ STROKE = ("x0", "y0", "x1", "y1", "radius", "grey")  # in pixels from the top le
 
 
 class Channel(NamedTuple):
-    """One observed value. It usually stays within +-`usual`, and always within +-`bound`."""
+    """One observed value.
+
+    :param name: What `observation_names` calls it.
+    :param usual: The size that it seldom exceeds. This gives `observation_ranges`, and scales it for sensors.
+    :param bound: The size that it never exceeds. This gives the observation space.
+    :param periodic: Whether it is an angle in rad. With a `bound` of pi, it is observed wrapped.
+    :param unit: Its unit, such as `"rad/s"`, or `"1"` for a pure number. Exported policies state it.
+    """
 
     name: str
     usual: Value
     bound: float = math.inf
     periodic: bool = False
+    unit: str = ""
 
     def bounded(self, value: Value) -> Value:
         if self.bound == math.inf:
@@ -52,8 +60,8 @@ def trig(readings: list[Reading]) -> list[Reading]:
         if channel.periodic:
             sine, cosine = sin_cos(value)
             observed += [
-                (Channel(f"cos({channel.name})", 1.0, 1.0), cosine),
-                (Channel(f"sin({channel.name})", 1.0, 1.0), sine),
+                (Channel(f"cos({channel.name})", 1.0, 1.0, unit="1"), cosine),
+                (Channel(f"sin({channel.name})", 1.0, 1.0, unit="1"), sine),
             ]
         else:
             observed.append((channel, value))
@@ -70,7 +78,7 @@ def sensors(readings: list[Reading], spread: Value, noise: Vector) -> list[Readi
     mixtures /= np.linalg.norm(mixtures, axis=1, keepdims=True)
     return [
         (
-            Channel(f"sensor{i + 1}", SATURATION),
+            Channel(f"sensor{i + 1}", SATURATION, unit="1"),
             sum(map(operator.mul, signals, mixture.tolist()), spread * draw),
         )
         for i, (mixture, draw) in enumerate(zip(mixtures, noise, strict=True))

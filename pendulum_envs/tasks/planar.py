@@ -37,7 +37,9 @@ class PlanarTask(RigidTask):
         return Chain(self.links(), self.gravity, cart)
 
     def base_channels(self) -> list[Channel]:
-        return [] if self.cart_mass is None else [Channel("x", self.track_limit), Channel("x_dot", 4.0)]
+        if self.cart_mass is None:
+            return []
+        return [Channel("x", self.track_limit, unit="m"), Channel("x_dot", 4.0, unit="m/s")]
 
     def motor_energy(self) -> Value:
         if self.cart_mass is None:
@@ -62,6 +64,6 @@ class PlanarTask(RigidTask):
         }
         return rules if self.cart_mass is None else rules | {"cart_mass": POSITIVE}
 
-    def idle(self) -> dict[str, str]:
+    def ignored_arguments(self) -> dict[str, str]:
         of_a_cart = _OF_A_CART if self.cart_mass is None else ()
-        return super().idle() | dict.fromkeys(of_a_cart, "there is no cart; give a cart_mass")
+        return super().ignored_arguments() | dict.fromkeys(of_a_cart, "there is no cart; give a cart_mass")

@@ -69,7 +69,8 @@ class RigidTask(Task):
     def channels(self) -> list[Channel]:
         channels, links = self.base_channels(), self.link_count
         for name in [f"theta{link + 1}" for link in range(links)] if links > 1 else ["theta"]:
-            channels += [Channel(name, math.pi, math.pi, True), Channel(f"{name}_dot", self.usual_spin)]
+            channels.append(Channel(name, math.pi, bound=math.pi, periodic=True, unit="rad"))
+            channels.append(Channel(f"{name}_dot", self.usual_spin, unit="rad/s"))
         return channels
 
     def start(self, noise: Vector) -> Vector:
@@ -150,8 +151,8 @@ class RigidTask(Task):
     def automatic(self) -> dict[str, Any]:
         return {"substeps": self.substeps_in_force()}
 
-    def idle(self) -> dict[str, str]:
-        reasons = super().idle()
+    def ignored_arguments(self) -> dict[str, str]:
+        reasons = super().ignored_arguments()
         if not self.upright_starts:
             reasons["upright_noise"] = "it needs upright_starts"
         if self.starts == "anywhere":

@@ -40,10 +40,12 @@ class CartTriplePoleTransitions(CartTriplePoleSwingUp):
             number = number // 2
         return self.start_around(noise, angles)
 
-    def told(self) -> list[Reading]:
+    def exact_readings(self) -> list[Reading]:
         if self.observation == "pixels":  # the frames show the goal
             return []
-        return [(Channel(f"goal{link + 1}", 1.0, 1.0), sign) for link, sign in enumerate(self.signs)]
+        return [
+            (Channel(f"goal{link + 1}", 1.0, 1.0, unit="1"), sign) for link, sign in enumerate(self.signs)
+        ]
 
     def alignments(self, state: Vector) -> Vector:
         """For each link: 1 at its goal, and -1 opposite."""
@@ -99,5 +101,5 @@ class CartTriplePoleTransitions(CartTriplePoleSwingUp):
     def automatic(self) -> dict[str, Any]:
         return super().automatic() | {"goal": tuple(self.signs)}
 
-    def drawn(self) -> dict[str, tuple[Value, Value]]:
+    def random_constants(self) -> dict[str, tuple[Value, Value]]:
         return {"goal": (-1, 1) if self.goal is None else (self.goal, self.goal)}

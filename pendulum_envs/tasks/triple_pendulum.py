@@ -33,6 +33,9 @@ class TriplePendulum(Task):
     def n_motors(self) -> int:
         return 1
 
+    def action_limits(self) -> list[tuple[float, str]]:
+        return [(self.power, "rad/step^2")]
+
     @property
     def state_size(self) -> int:
         return ANGLES + len(SIGNS)
@@ -43,7 +46,8 @@ class TriplePendulum(Task):
 
     def channels(self) -> list[Channel]:
         return [
-            Channel(f"theta{1 + i // HISTORY}[-{i % HISTORY}]", math.pi, periodic=True) for i in range(ANGLES)
+            Channel(f"theta{1 + i // HISTORY}[-{i % HISTORY}]", math.pi, periodic=True, unit="rad")
+            for i in range(ANGLES)
         ]
 
     def start(self, noise: Vector) -> Vector:
@@ -106,5 +110,7 @@ class TriplePendulum(Task):
     def rules(self) -> dict[str, Rule]:
         return super().rules() | {"gravity": NOT_NEGATIVE, "power": POSITIVE}
 
-    def idle(self) -> dict[str, str]:
-        return super().idle() | dict.fromkeys(("dt", "substeps"), "these dynamics count in whole steps")
+    def ignored_arguments(self) -> dict[str, str]:
+        return super().ignored_arguments() | dict.fromkeys(
+            ("dt", "substeps"), "these dynamics count in whole steps"
+        )
