@@ -2,12 +2,14 @@
 
 import sys
 
+from agents.autoencoder.actor_critic import AEActorCritic
 from agents.autoencoder.algorithm import AEStateWrapper
 from agents.batch.vec_env import make_vec_env
 from agents.common.algorithm import DivergenceError
 from agents.common.callbacks import EpisodeCallback
 from agents.common.old_paths import OldModules
 from agents.dqn.top_episodes import TopEpisodesReplayBuffer
+from agents.encoded.agent import EncodedAgent
 from agents.encoded.observation_wrapper import EncodedObservation
 from agents.evaluation.scoring import evaluate
 from agents.evaluation.video import record
@@ -29,8 +31,10 @@ sys.meta_path.append(OldModules())
 
 __all__ = [
     "RECIPES",
+    "AEActorCritic",
     "AEStateWrapper",
     "DivergenceError",
+    "EncodedAgent",
     "EncodedObservation",
     "EpisodeCallback",
     "FastPPO",

@@ -16,7 +16,8 @@ from stable_baselines3.common.save_util import load_from_pkl, save_to_pkl
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from stable_baselines3.common.vec_env import unwrap_vec_normalize
 
-from agents.autoencoder.settings import MAX_WIDTH, check_encoder_settings
+from agents.autoencoder.algorithm import AGENT_FILE, AEStateWrapper
+from agents.autoencoder.settings import MAX_WIDTH
 from agents.autoencoder.state_buffer import StateBuffer
 from agents.common.algorithm import Algorithm, DivergenceError, ModelPath, check_model_file, settings_of
 from agents.common.callbacks import listed, needs_every_step
@@ -31,7 +32,6 @@ from agents.ngnet.ranges import published
 from agents.planning.imitation import PlanImitation
 from pendulum_envs.checks import check_choice, check_count, check_size
 
-AGENT_FILE = "agent_file"  # in a model file: the agent's own, whole
 SETTLING_UPDATES = 50  # the encoder's rate is a half after this many, a third after twice as many, ...
 _SHARED = ("seed", "verbose", "tensorboard_log")  # with the agent
 _OF_THE_NGNET = {
@@ -41,14 +41,13 @@ _OF_THE_NGNET = {
 }
 
 
-class EncodedAgent(Algorithm):
+class EncodedAgent(AEStateWrapper, encoder_before="algorithm"):
     """`agent` learns on codes. Between its rollouts the encoder is trained, once for `update_every` steps.
 
     The attributes that it lacks itself, such as `num_timesteps` and `gamma`, are the agent's.
     docs/autoencoder.md describes the settings.
     """
 
-    algorithm_name = "AEStateWrapper"
     fixed_settings: ClassVar[tuple[str, ...]] = (
         *("agent_kwargs", "latent_dim", "hidden_units", "frames", "image_grid", "trig"),
         *("selection", "buffer_states", "device"),
@@ -115,6 +114,12 @@ class EncodedAgent(Algorithm):
         if _init_setup_model:
             self._setup_model()
 
+    @classmethod
+    def _check_arguments(cls, policy: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if len(args) + ("env" in kwargs) > 1:
+            raise TypeError("only the env follows the algorithm; its policy and settings go in agent_kwargs")
+        check_not_misplaced(policy, kwargs)
+
     def __getattr__(self, name: str) -> Any:
         if "agent" not in vars(self) or not hasattr(self.agent, name):
             raise AttributeError(f"{self.algorithm_name} has no attribute {name}")
@@ -138,7 +143,7 @@ class EncodedAgent(Algorithm):
     def _check_settings(self) -> None:
         if not isinstance(self.observation_space, spaces.Box):
             raise TypeError(f"AEStateWrapper encodes Box observations, got {self.observation_space}")
-        check_encoder_settings(self)
+        self._check_encoder_settings()
         check_count("update_every", self.update_every)
         if self.selection != "latest" and not self.state_buffer:
             raise ValueError("selection chooses what the buffer keeps, so it needs state_buffer=True")
@@ -211,10 +216,6 @@ class EncodedAgent(Algorithm):
         self.policy = EncodedPolicy(self.observation_space, self.action_space, coder, agent.policy)
 
     # What an SB3 algorithm does.
-
-    def encode(self, observations: Any) -> np.ndarray:
-        """The code of one observation, or of each of many."""
-        return self.policy.encode(observations)
 
     def predict(self, observation: Any, *args: Any, **kwargs: Any) -> Any:
         return self.agent.predict(self.encode(observation), *args, **kwargs)

@@ -13,7 +13,7 @@ from agents.encoded.agent import EncodedAgent
 class EncodedObservation(gym.ObservationWrapper):
     """Observes the agent's code. It keeps a copy of the encoder, which further training leaves alone."""
 
-    def __init__(self, env: gym.Env, agent: AEStateWrapper | EncodedAgent) -> None:
+    def __init__(self, env: gym.Env, agent: AEStateWrapper) -> None:
         if env.observation_space != agent.observation_space:
             raise ValueError(f"the encoder reads {agent.observation_space}, not {env.observation_space}")
         super().__init__(env)

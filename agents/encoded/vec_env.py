@@ -95,6 +95,8 @@ class CodedEnv(VecEnv):
         self.source.set_attr(attr_name, value, indices)
 
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list:
+        if method_name == "__str__":  # `wrapper_names` asks so; no wrapper stands between code and agent
+            return [f"<{type(self).__name__} instance>" for _ in self._get_indices(indices)]
         return self.source.env_method(method_name, *args, indices=indices, **kwargs)
 
     def env_is_wrapped(self, wrapper_class: Any, indices: VecEnvIndices = None) -> list[bool]:

@@ -4,7 +4,7 @@ import functools
 
 from stable_baselines3.common.utils import LinearSchedule
 
-from agents.autoencoder.algorithm import AEStateWrapper
+from agents.autoencoder.actor_critic import AEActorCritic
 from agents.encoded.agent import EncodedAgent
 from agents.encoded.blank_frames import EndWhenBlank
 from agents.ngnet.actor_critic import NGnetActorCritic
@@ -24,14 +24,14 @@ RECIPES: dict[str, Recipe] = {
     ),
     "ae": Recipe(
         CART_POLE,
-        AEStateWrapper,
+        AEActorCritic,
         {"policy": "NGnetPolicy"},
         1_000_000,
         description="our best actor-critic with an autoencoder",
     ),
     "ae-sensors": Recipe(
         CART_POLE,
-        AEStateWrapper,
+        AEActorCritic,
         {
             "policy": "NGnetPolicy",
             "latent_dim": 5,

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from agents.autoencoder.algorithm import AEStateWrapper
+from agents.autoencoder.actor_critic import AEActorCritic
 from agents.ngnet.actor_critic import NGnetActorCritic
 from agents.recipes.actor_critics import CART_POLE
 from agents.recipes.recipe import Recipe
@@ -45,7 +45,7 @@ def _paper_autoencoder(measures: str) -> Recipe:
     }
     described = f"measures ({', '.join(measures)})" if measures else "none of its measures"
     return Recipe(
-        CART_POLE, AEStateWrapper, settings, STEPS, description=f"paper 1, autoencoder with {described}"
+        CART_POLE, AEActorCritic, settings, STEPS, description=f"paper 1, autoencoder with {described}"
     )
 
 

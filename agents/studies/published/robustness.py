@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import wrappers
 from stable_baselines3.common.vec_env import VecEnvWrapper, VecNormalize
 
-from agents.autoencoder.algorithm import AEStateWrapper
+from agents.autoencoder.actor_critic import AEActorCritic
 from agents.batch.vec_env import make_vec_env
 from agents.common.callbacks import EpisodeCallback
 from agents.evaluation.scoring import evaluate
@@ -86,7 +86,7 @@ class _UntilSolved(NGnetActorCritic):
         return super().learn(total_timesteps, callback, *args, **kwargs)
 
 
-class _AEUntilSolved(_UntilSolved, AEStateWrapper):
+class _AEUntilSolved(_UntilSolved, AEActorCritic):
     pass
 
 
