@@ -24,6 +24,7 @@ from agents.real_ai_gym.planned_ppo import PlannedPPO
 from agents.recipes.catalogue import RECIPES, make_agent
 from agents.recipes.recipe import Recipe
 from agents.runs.folder import load_run
+from agents.runs.training import train
 from agents.swing_up.features import SwingUpFeatures
 from agents.swing_up.training import SwingUpTraining
 
@@ -54,4 +55,5 @@ __all__ = [
     "make_agent",
     "make_vec_env",
     "record",
+    "train",
 ]

@@ -2,22 +2,29 @@
 
 import json
 import pickle
+import pkgutil
 import shutil
 import sys
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch as th
+from stable_baselines3 import PPO
 
 from agents import (
     RECIPES,
     AEStateWrapper,
     EpisodeCallback,
+    FastPPO,
     NGnetActorCritic,
     PlanImitation,
+    PlannedPPO,
+    load_run,
     make_agent,
     make_vec_env,
+    train,
 )
 from agents.common.old_paths import OLD_PATHS
 from agents.common.storage import FORMAT_VERSION
@@ -25,7 +32,7 @@ from agents.runs.folder import Run
 from agents.runs.run_log import RunLog
 from agents.studies.executors import Cores
 from agents.studies.records import Record
-from tests.helpers import CART_POLE, ROOT, run_python, same_weights
+from tests.helpers import CART_POLE, PENDUBOT, ROOT, run_python, same_weights
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
@@ -112,3 +119,64 @@ def test_a_run_with_options_that_were_ignored_opens_as_it_ran(folder, options, c
     env = Run("run").load_agent().env
     env.reset()
     assert next(call for call in range(1, 1000) if env.step(np.zeros(1, int))[2][0]) == calls
+
+
+# Release 0.2.0 has format version 1 too, and stores more kinds of thing.
+SECOND = ROOT / "tests/stored/v1/0.2.0"
+EXPECTED = json.loads((SECOND / "expected.json").read_text())
+ALGORITHMS = {
+    "fast_ppo": FastPPO,
+    "fast_ppo_discrete": FastPPO,
+    "planned_ppo": PlannedPPO,
+    "encoded_ppo": AEStateWrapper,
+    "encoded_sac": AEStateWrapper,
+    "ppo_with_features": PPO,
+}
+
+
+def assert_acts_as_it_did(agent, expected, key="actions"):
+    observations = expected["observations"]
+    if observations is None:  # frames, which are too large to keep
+        observations = make_vec_env(CART_POLE, 3, 0, observation="pixels", action_repeat=8).reset()
+    else:
+        observations = np.array(observations, np.float32)
+    np.testing.assert_allclose(agent.predict(observations, deterministic=True)[0], expected[key], atol=2e-5)
+
+
+def test_every_path_that_its_files_can_name_resolves():
+    for path in EXPECTED["paths"]:
+        assert pkgutil.resolve_name(path).__name__
+
+
+@pytest.mark.parametrize("name", EXPECTED["models"])
+def test_its_models_predict_the_same_and_go_on_learning(name):
+    env_id = {"fast_ppo_discrete": "CartPole-v1", "planned_ppo": PENDUBOT}.get(name, CART_POLE)
+    env = gym.make(env_id) if name == "fast_ppo_discrete" else make_vec_env(env_id, 2)
+    agent = ALGORITHMS[name].load(SECOND / name, env)
+    assert_acts_as_it_did(agent, EXPECTED["models"][name])
+    assert agent.num_timesteps == EXPECTED["models"][name]["steps"]
+    if name == "encoded_sac":
+        agent.load_replay_buffer(SECOND / "encoded_sac_buffer.pkl")
+        assert agent.replay_buffer.size() == 80
+    agent.learning_rate = 1e-3
+    agent.learn(64, reset_num_timesteps=False)
+    assert not same_weights(agent, ALGORITHMS[name].load(SECOND / name))
+
+
+@pytest.mark.parametrize(("file", "name"), [("fast_policy", "fast_ppo"), ("encoded_policy", "encoded_ppo")])
+def test_its_policies_open_alone(file, name):
+    policy_class = type(ALGORITHMS[name].load(SECOND / name).policy)
+    assert_acts_as_it_did(policy_class.load(SECOND / f"{file}.pth"), EXPECTED["models"][name])
+
+
+@pytest.mark.parametrize("name", EXPECTED["runs"])
+def test_its_runs_open_by_load_run_and_by_their_class_and_resume(name):
+    expected, folder = EXPECTED["runs"][name], shutil.copytree(SECOND / "runs" / name, Path(name))
+    agent = load_run(folder)
+    assert same_weights(agent, load_run(folder, best=True))
+    assert_acts_as_it_did(agent, expected)
+    assert_acts_as_it_did(Run(folder).recipe.algorithm.load(folder / "model.zip"), expected, "own_actions")
+    resumed = train(name, out=folder, resume=True, total_timesteps=expected["steps"] + 64)
+    assert resumed.num_timesteps >= expected["steps"] + 64 and not same_weights(resumed, agent)
+    if name == "sac":
+        assert resumed.replay_buffer.size() == resumed.num_timesteps

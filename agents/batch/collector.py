@@ -23,17 +23,24 @@ _KNOWN_WRAPPERS = (Monitor, TimeLimit, OrderEnforcing, PassiveEnvChecker)  # the
 
 
 def _layers(env: gym.Env) -> list[gym.Env]:
+    """The wrappers from the outside in, and last the env itself."""
     return [env, *_layers(env.env)] if isinstance(env, gym.Wrapper) else [env]
 
 
 class Collector:
-    """It is the one place that knows how `TimeLimit` and `Monitor` count, and it keeps them up to date."""
+    """It is the one place that knows how `TimeLimit` and `Monitor` count, and it keeps them up to date.
+
+    :param cores: the bare envs, or one batch
+    :param wrappers: those around each bare env
+    """
 
     def __init__(self, cores: list[SimulatorInterface], wrappers: list[list[gym.Env]]) -> None:
         self._cores = cores
-        layers = [(env, wrapper) for env, own in enumerate(wrappers) for wrapper in own]
-        self._limits: list[Any] = [wrapper for _, wrapper in layers if isinstance(wrapper, TimeLimit)]
-        self._monitors = [(env, wrapper) for env, wrapper in layers if isinstance(wrapper, Monitor)]
+        self._limits: list[Any] = []
+        self._monitors: list[tuple[int, Monitor]] = []
+        for env, layers in enumerate(wrappers):
+            self._limits += [layer for layer in layers if isinstance(layer, TimeLimit)]
+            self._monitors += [(env, layer) for layer in layers if isinstance(layer, Monitor)]
 
     @classmethod
     def of(cls, env: VecEnv) -> "Collector | None":
@@ -47,12 +54,14 @@ class Collector:
             env = env.venv
         if type(env) is not DummyVecEnv:
             return None
-        stacks, cores = [_layers(single) for single in env.envs], list[SimulatorInterface]()
-        for *wrappers, core in stacks:
-            if type(core) is not PendulumEnv or any(type(layer) not in _KNOWN_WRAPPERS for layer in wrappers):
+        cores: list[SimulatorInterface] = []
+        wrappers = []
+        for *layers, core in map(_layers, env.envs):
+            if type(core) is not PendulumEnv or any(type(layer) not in _KNOWN_WRAPPERS for layer in layers):
                 return None
             cores.append(core)
-        return cls(cores, stacks)
+            wrappers.append(layers)
+        return cls(cores, wrappers)
 
     def stepper(self) -> Stepper:
         """For `try_step`. Take a new one for each run of steps: a callback may have changed a constant."""

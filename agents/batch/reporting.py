@@ -30,7 +30,8 @@ class ReportingVecEnv(EpisodeReporter, VecEnvWrapper):
         return observations, rewards, dones, infos
 
 
-def _find_reporter(env: VecEnv) -> EpisodeReporter | None:
+def find_reporter(env: VecEnv) -> EpisodeReporter | None:
+    """The outermost one among the env and its wrappers."""
     while isinstance(env, VecEnvWrapper) and not isinstance(env, EpisodeReporter):
         env = env.venv
     return env if isinstance(env, EpisodeReporter) else None
@@ -38,12 +39,12 @@ def _find_reporter(env: VecEnv) -> EpisodeReporter | None:
 
 def with_reporter(env: VecEnv) -> VecEnv:
     """The env itself, if it has a reporter."""
-    return env if _find_reporter(env) else ReportingVecEnv(env)
+    return env if find_reporter(env) else ReportingVecEnv(env)
 
 
 def reporter_of(env: VecEnv) -> EpisodeReporter:
-    """The outermost one among the env and its wrappers."""
-    reporter = _find_reporter(env)
+    """As `find_reporter`, where there must be one."""
+    reporter = find_reporter(env)
     if reporter is None:
         raise ValueError(f"this {type(env).__name__} reports no episodes; make it with Recipe.make_env")
     return reporter

@@ -24,6 +24,7 @@ from pendulum_envs.vector import PendulumVectorEnv
 
 
 def make_batch(env_id: str, n_envs: int, **env_kwargs: Any) -> PendulumVectorEnv:
+    """The Gymnasium `VectorEnv` of one of our ids."""
     if not is_native(env_id):
         raise ValueError(f"{env_id} is not a pendulum_envs id, so it has no native batch")
     batch = gym.make_vec(namespaced(env_id), n_envs, "vector_entry_point", **env_kwargs)

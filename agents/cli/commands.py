@@ -10,7 +10,7 @@ from rich.table import Column, Table
 
 from agents.cli import exporting, scoring, studying, training, watching
 from agents.cli.demo import run_demo
-from agents.recipes.catalogue import RECIPES
+from agents.recipes.catalogue import BEST_RECIPES, RECIPES
 from agents.studies import STUDIES
 from pendulum_envs import TASKS
 
@@ -36,10 +36,11 @@ def _table(names: str, *others: str) -> Table:
 @app.command("list")
 def list_everything() -> None:
     """List the environments, recipes and studies."""
-    envs, studies = _table("environment", "steps"), _table("study", "what it shows")
+    envs = _table("environment", "steps", "best recipe")
     recipes = _table("recipe", "steps", "what it is")
+    studies = _table("study", "what it shows")
     for env_id, (_, steps) in TASKS.items():
-        envs.add_row(env_id, f"{steps:,}")
+        envs.add_row(env_id, f"{steps:,}", BEST_RECIPES[env_id])
     for name, recipe in RECIPES.items():
         recipes.add_row(name, f"{recipe.total_timesteps:,}", f"{recipe.description} ({recipe.env_id})")
     for name, study in STUDIES.items():
@@ -50,7 +51,7 @@ def list_everything() -> None:
 @app.command()
 def demo(
     out: Annotated[Path, typer.Option(help="A new folder is made in here.")] = Path("runs"),
-    seed: Annotated[int, typer.Option(min=0)] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="For all three trainings.")] = 0,
 ) -> None:
     """Solve both papers' tasks and the cart double from scratch, and write a GIF and a curve of each."""
     if not run_demo(out, seed):

@@ -15,8 +15,9 @@ _AS_IN_TRAIN = "env_kwargs."
 def env_names(*groups: Iterable[str]) -> list[str]:
     """The names in these groups, as the env has them. No two may be the same."""
     names = [name.removeprefix(_AS_IN_TRAIN) for group in groups for name in group]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise ValueError(f"{twice[0]} is set twice")
+    for name in names:
+        if names.count(name) > 1:
+            raise ValueError(f"{name} is set twice")
     return names
 
 
@@ -25,13 +26,20 @@ def changed_env_kwargs(recipe: Recipe, changes: Mapping[str, Any]) -> dict[str, 
     changes = dict(zip(env_names(changes), changes.values(), strict=True))
     if "render_mode" in changes:
         raise ValueError("render_mode cannot be set: the command chooses it")
-    if changes and (new := _spaces(recipe, changes)) != (own := _spaces(recipe, {})):
-        kind = next(kind for kind in own if own[kind] != new[kind])
-        names = ", ".join(_to_blame(recipe, changes, own))
-        raise ValueError(
-            f"{names} would change the {kind} space, so the policy would have to be trained anew"
-        )
+    if changes:
+        _check_spaces_stay(recipe, changes)
     return _env_kwargs(recipe, changes)
+
+
+def _check_spaces_stay(recipe: Recipe, changes: Mapping[str, Any]) -> None:
+    trained = _spaces(recipe, {})
+    changed = _spaces(recipe, changes)
+    for kind in trained:
+        if changed[kind] != trained[kind]:
+            names = ", ".join(_names_that_change(recipe, changes, trained))
+            raise ValueError(
+                f"{names} would change the {kind} space, so the policy would have to be trained anew"
+            )
 
 
 def _env_kwargs(recipe: Recipe, changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -45,10 +53,11 @@ def _spaces(recipe: Recipe, changes: Mapping[str, Any]) -> dict[str, gym.Space]:
     return {"observation": env.observation_space, "action": env.action_space}
 
 
-def _to_blame(recipe: Recipe, changes: Mapping[str, Any], own: dict[str, gym.Space]) -> list[str]:
+def _names_that_change(recipe: Recipe, changes: Mapping[str, Any], spaces: dict[str, gym.Space]) -> list[str]:
+    """Those of the changes that give other spaces by themselves; all, if none does."""
     names = []
     for name, value in changes.items():
         with contextlib.suppress(ValueError, TypeError):  # it may need one of the others
-            if _spaces(recipe, {name: value}) != own:
+            if _spaces(recipe, {name: value}) != spaces:
                 names.append(name)
     return names or list(changes)

@@ -1,22 +1,18 @@
-"""Recipes and settings as people type them."""
+"""Settings as people type them."""
 
 import ast
 import math
 import re
-import runpy
-import sys
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
-
-from agents.recipes.recipe import Recipe
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None, "inf": math.inf, "-inf": -math.inf}
 _PIECES = re.compile(r"""  "(?:\\.|[^"])*"  |  '(?:\\.|[^'])*'  |  .  """, re.VERBOSE | re.DOTALL)
 
 
 def _split_outside_brackets(text: str, separator: str) -> list[str]:
-    parts, depth = [""], 0
+    parts = [""]
+    depth = 0
     for piece in _PIECES.findall(text):  # a quoted text, or one character
         depth += (piece in "[({") - (piece in "])}")
         if depth < 0:
@@ -44,7 +40,9 @@ def _parse_entry(text: str) -> tuple[Any, Any]:
 def parse_value(text: str) -> Any:
     """A Python literal, in which words need no quotes. `1e6` is a whole number, as a count must be."""
     text = text.strip()
-    parts, brackets, inside = _split_outside_brackets(text, ","), text[:1] + text[-1:], text[1:-1]
+    parts = _split_outside_brackets(text, ",")
+    brackets = text[:1] + text[-1:]
+    inside = text[1:-1]
     if len(parts) > 1:
         return tuple(map(parse_value, parts))
     if brackets == "[]":
@@ -57,7 +55,8 @@ def parse_value(text: str) -> Any:
         value = ast.literal_eval(text)
     except (ValueError, SyntaxError):
         return _WORDS.get(text.lower(), text)
-    return int(value) if isinstance(value, float) and "e" in text.lower() and value.is_integer() else value
+    is_a_count = isinstance(value, float) and "e" in text.lower() and value.is_integer()
+    return int(value) if is_a_count else value
 
 
 def _split(item: str) -> tuple[str, str]:
@@ -68,6 +67,7 @@ def _split(item: str) -> tuple[str, str]:
 
 
 def parse_settings(items: list[str] | None) -> dict[str, Any]:
+    """Each item is `NAME=VALUE`."""
     return _unique((name, parse_value(value)) for name, value in map(_split, items or []))
 
 
@@ -85,26 +85,3 @@ def parse_grid(items: list[str] | None) -> dict[str, list[Any]]:
     for name, text in map(_split, items or []):
         choices.setdefault(name, []).extend(_parse_list(text))
     return choices
-
-
-def code_folder(reference: str) -> str | None:
-    file = reference.rpartition(":")[0]
-    return str(Path(file).resolve().parent) if file else None
-
-
-def recipe_name(reference: str) -> str:
-    return reference.rpartition(":")[2]
-
-
-def find_recipe(reference: str) -> str | Recipe:
-    """The user's own as `FILE.py:NAME`. One of ours stays a name, for `get_recipe` to fit to its env."""
-    file, colon, name = reference.rpartition(":")
-    if not colon:
-        return reference
-    if not Path(file).is_file():
-        raise FileNotFoundError(f"there is no file {file}")
-    sys.path.insert(0, str(code_folder(reference)))  # as when Python runs that file
-    recipe = runpy.run_path(file).get(name)
-    if not isinstance(recipe, Recipe):
-        raise ValueError(f"{file} defines no Recipe named {name}")
-    return recipe

@@ -11,14 +11,11 @@ from agents.cli.env_changes import changed_env_kwargs, env_names
 from agents.cli.options import Best, EnvSettings, RunFolder, StartSeed
 from agents.cli.parsing import parse_grid, parse_settings
 from agents.evaluation import scoring
-from agents.evaluation.episodes import refuse_endless
+from agents.evaluation.env_choice import refuse_endless
+from agents.evaluation.verdict import Evaluation
 from agents.runs.folder import Run
 
 VERDICTS = {True: "solved", False: "not solved", None: "no verdict"}
-
-
-def score(run: Run) -> str:
-    return str(scoring.evaluate(run.load_agent(), run.recipe.env_id, **run.recipe.env_kwargs))
 
 
 def evaluate(
@@ -32,19 +29,23 @@ def evaluate(
     ] = None,
 ) -> None:
     """Score a run's model, without exploration. With --grid, print a row for each combination."""
-    run, fixed, grid = Run(folder), parse_settings(settings), parse_grid(choices)
-    if unseen := [name for name in env_names(fixed, grid) if name.startswith("render_")]:
-        raise ValueError(f"{unseen[0]} would have no effect: evaluate draws nothing")
-    if empty := [name for name, values in grid.items() if not values]:
-        raise ValueError(f"--grid gives no values for {empty[0]}")
+    run = Run(folder)
+    fixed = parse_settings(settings)
+    grid = parse_grid(choices)
+    for name in env_names(fixed, grid):
+        if name.startswith("render_"):
+            raise ValueError(f"{name} would have no effect: evaluate draws nothing")
+    for name, values in grid.items():
+        if not values:
+            raise ValueError(f"--grid gives no values for {name}")
     cells = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
     plants = [changed_env_kwargs(run.recipe, fixed | cell) for cell in cells]
     for plant in plants:  # any mistake shows before the first is played
         refuse_endless(plant, "scored")
     agent = run.load_agent(best)
 
-    def score_on(plant: dict[str, Any]) -> scoring.Evaluation:
-        return scoring.evaluate(agent, run.recipe.env_id, episodes, seed, **plant)
+    def score_on(plant: dict[str, Any]) -> Evaluation:
+        return scoring.run_episodes(agent, run.recipe.env_id, episodes, seed, **plant).evaluation()
 
     if not grid:
         print(score_on(plants[0]))
@@ -55,12 +56,12 @@ def evaluate(
             rows.append(_columns(score_on(plant)))
         except FloatingPointError:  # one plant beyond the physics must not cost the other rows
             rows.append({"verdict": "the physics diverged"})
-    values = pd.DataFrame([map(str, cell.values()) for cell in cells], columns=env_names(grid))
+    tried = pd.DataFrame([map(str, cell.values()) for cell in cells], columns=env_names(grid))
     scores = pd.DataFrame(rows, columns=["return", "+-", "episodes", "reach the goal", "verdict"])
-    print(pd.concat([values, scores], axis=1).to_string(index=False, na_rep="-"))
+    print(pd.concat([tried, scores], axis=1).to_string(index=False, na_rep="-"))
 
 
-def _columns(result: scoring.Evaluation) -> dict[str, str]:
+def _columns(result: Evaluation) -> dict[str, str]:
     return {
         "return": f"{result.mean_return:.1f}",
         "+-": f"{result.returns.std():.1f}",

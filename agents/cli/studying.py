@@ -8,10 +8,12 @@ from typing import Annotated
 import typer
 
 from agents.cli.options import Settings
-from agents.cli.parsing import find_recipe, parse_grid, parse_settings, recipe_name
+from agents.cli.parsing import parse_grid, parse_settings
 from agents.recipes.catalogue import get_recipe
 from agents.recipes.description import describe_recipe, fingerprint
 from agents.recipes.recipe import Recipe
+from agents.recipes.user_files import read_if_file
+from agents.runs.training import run_name
 from agents.studies import STUDIES, Study, compare, grid
 from pendulum_envs.checks import check_choice
 
@@ -19,6 +21,7 @@ ResultsFolder = Annotated[Path, typer.Option(help="Where the records and the rep
 Workers = Annotated[int | None, typer.Option(min=1, help="Processes; by default one for each core.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
 Quick = Annotated[bool, typer.Option("--quick", help="Two seeds and short runs.")]
+DEFAULT_SEEDS = 5
 NAMES_IN_A_FOLDER = 4  # of the recipes, in the name of a report's folder
 
 
@@ -55,36 +58,48 @@ def study(
     scheduler: Scheduler = None,
 ) -> None:
     """Run recipes over seeds, envs and a grid of settings, and overlay their curves."""
-    recipes, tried, fixed = _labelled(references), parse_grid(choices), parse_settings(settings)
+    recipes = _labelled(references)
+    tried = parse_grid(choices)
+    fixed = parse_settings(settings)
     if steps and "total_timesteps" in fixed:
         raise ValueError("pass --steps or --set total_timesteps, not both")
-    fixed |= {"total_timesteps": steps} if steps else {}
-    count = seeds or 5
+    if steps:
+        fixed["total_timesteps"] = steps
+    count = seeds or DEFAULT_SEEDS
     if len(recipes) > 1 or envs or seconds is not None:
         chosen: Study = compare("", recipes, envs or (), range(count), seconds, tried, fixed)
     else:
         ((name, recipe),) = recipes.items()
         variants = grid(recipe, tried, fixed) if tried else {name: get_recipe(recipe, **fixed)}
         chosen = Study("", variants, range(count))
-    # Another grid, another report.
-    identity = [count, *map(describe_recipe, chosen.variants.values()), *([seconds] if seconds else [])]
-    names = "-".join(map(recipe_name, list(recipes)[:NAMES_IN_A_FOLDER]))
+    # The folder's name has a hash of what was asked, so that another grid gets another report.
+    identity: list[object] = [count, *map(describe_recipe, chosen.variants.values())]
+    if seconds:
+        identity.append(seconds)
+    names = "-".join(map(run_name, list(recipes)[:NAMES_IN_A_FOLDER]))
     chosen = dataclasses.replace(chosen, name=f"study-{names}-{fingerprint(identity)[:6]}")
     _run_study(chosen, seeds if quick else None, quick, out, workers, scheduler)
 
 
 def _labelled(references: list[str]) -> dict[str, str | Recipe]:
     """By name, or with their files where two have the same name."""
-    names = {reference: recipe_name(reference) for reference in references}
+    names = {reference: run_name(reference) for reference in references}
     counts = Counter(names.values())
-    return {name if counts[name] == 1 else full: find_recipe(full) for full, name in names.items()}
+    recipes = {}
+    for reference, name in names.items():
+        label = name if counts[name] == 1 else reference
+        recipes[label] = read_if_file(reference)
+    return recipes
 
 
 def _run_study(
     chosen: Study, seeds: int | None, quick: bool, out: Path, workers: int | None, scheduler: str | None
 ) -> None:
-    chosen = chosen.shortened() if quick else chosen
-    report = (chosen.with_seeds(seeds) if seeds else chosen).run(out, workers, scheduler)
+    if quick:
+        chosen = chosen.shortened()
+    if seeds:
+        chosen = chosen.with_seeds(seeds)
+    report = chosen.run(out, workers, scheduler)
     print(report.text)
     if not report.results.finished():
         raise typer.Exit(1)

@@ -19,7 +19,7 @@ def watch(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A .gif or .mp4, not a window.")
     ] = None,
-    episodes: Annotated[int, typer.Option(min=1)] = 1,
+    episodes: Annotated[int, typer.Option(min=1, help="How many to play.")] = 1,
     seed: StartSeed = scoring.FIRST_SEED,
     best: Best = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the video.")] = False,
@@ -27,10 +27,11 @@ def watch(
 ) -> None:
     """Show a run's model in a window, where you can push it, or write a video of it."""
     run = Run(folder)
-    env_id, env_kwargs = run.recipe.env_id, changed_env_kwargs(run.recipe, parse_settings(settings))
+    env_id = run.recipe.env_id
+    env_kwargs = changed_env_kwargs(run.recipe, parse_settings(settings))
     if output is None:
         window.watch(run.load_agent(best), env_id, episodes, seed, env_kwargs)
-    elif output.exists() and not overwrite:
+    elif output.expanduser().exists() and not overwrite:
         raise FileExistsError(f"{output} exists; pass --overwrite to replace it")
     else:
         record(run.load_agent(best), env_id, output, episodes, seed, **env_kwargs)

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
-from agents.evaluation.episodes import as_controller, step_through
+from agents.batch.vec_env import make_batch
+from agents.evaluation.episodes import step_through
+from agents.evaluation.policies import as_controller
 from pendulum_envs import TASKS, is_native, namespaced
 
 if TYPE_CHECKING:
@@ -37,8 +39,9 @@ def play(env_id: str, env_kwargs: dict[str, Any]) -> None:
     """The arrow keys drive every motor at once, until the window is closed."""
     if not is_native(env_id):
         raise ValueError(f"the env must be one of {', '.join(TASKS)}; got {env_id!r}")
-    if refused := [name for name in ("discrete_actions", "render_mode") if env_kwargs.get(name) is not None]:
-        raise ValueError(f"{refused[0]} cannot be set: the command chooses it")
+    for name in ("discrete_actions", "render_mode"):
+        if env_kwargs.get(name) is not None:
+            raise ValueError(f"{name} cannot be set: the command chooses it")
     # Continuous actions for all, so that pressing no key means no push.
     with _on_screen(env_id, env_kwargs | {"discrete_actions": None}, driven=True) as (env, console):
 
@@ -54,9 +57,13 @@ def _on_screen(env_id: str, env_kwargs: dict[str, Any], driven: bool) -> Iterato
     """The bare env, with a time limit that can be lifted, and its window."""
     from pendulum_envs.rendering.console import Console  # pygame loads only now
 
-    duration = min(gym.make(namespaced(env_id), **env_kwargs).get_wrapper_attr("duration"), FOR_EVER)
-    own: dict[str, Any] = {"render_mode": "rgb_array", "duration": int(duration), "max_episode_steps": -1}
-    with gym.make(namespaced(env_id), **env_kwargs | own) as env:
+    duration = min(make_batch(env_id, 1, **env_kwargs).duration, FOR_EVER)
+    for_the_window: dict[str, Any] = {
+        "render_mode": "rgb_array",
+        "duration": int(duration),
+        "max_episode_steps": -1,
+    }
+    with gym.make(namespaced(env_id), **env_kwargs | for_the_window) as env:
         env.reset()  # the first compiles, which would leave the window black
         console = Console(env.unwrapped, env_id, driven)
         with contextlib.closing(console.window):
@@ -69,8 +76,10 @@ def _show_episode(
     policy: Any, env: Any, console: "Console", seed: int | None, yields_to_people: bool
 ) -> None:
     """Prints the return of an episode that comes to its own end."""
-    act, (observation, _) = as_controller(policy, env), env.reset(seed=seed)
-    terminated = truncated = False
+    act = as_controller(policy, env)
+    observation, _ = env.reset(seed=seed)
+    terminated = False
+    truncated = False
     while console.wait_for_step(_note(env, terminated, yields_to_people, console.used)):
         if yields_to_people and console.used:
             if env.duration < FOR_EVER:
@@ -88,6 +97,7 @@ def _show_episode(
 
 
 def _note(env: Any, terminated: bool, yields_to_people: bool, used: bool) -> str:
+    """What the window says of how the episode will end."""
     if terminated:
         return "out of bounds"
     if env.duration >= FOR_EVER or (yields_to_people and used):

@@ -1,13 +1,8 @@
 """The SB3 plumbing that our own algorithms share: settings, seeding, logging, and safe saving and loading."""
 
-import functools
-import inspect
-import io
-import json
 import time
-import zipfile
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -20,66 +15,23 @@ from stable_baselines3.common.utils import safe_mean
 
 from agents.common.budget import Budgeted
 from agents.common.callbacks import ProgressBar, listed
-from agents.common.storage import FORMAT_VERSION, check_format_version, reading, replacing
+from agents.common.model_files import ModelPath, check_model_file, expanded
+from agents.common.settings import same_setting, settings_of
+from agents.common.storage import FORMAT_VERSION, replacing
 from agents.common.wrappers import wrapper_names
-
-ModelPath = str | Path | io.BufferedIOBase
 
 # RL Zoo passes these to `load` without asking whether the algorithm has them.
 _RL_ZOO_KEYWORDS = {"buffer_size", "clip_range", "lr_schedule"}
 
 
 class DivergenceError(FloatingPointError):
-    """Learning has blown up."""
+    """Learning has blown up. The message names the setting to change, and no such model is saved."""
 
 
 def check_finite_weights(agent: BaseAlgorithm) -> None:
+    """Raise a `DivergenceError` if any weight is NaN or infinite."""
     if not all(weights.isfinite().all() for weights in agent.policy.state_dict().values()):
         raise DivergenceError("learning diverged: the weights are not finite; lower learning_rate")
-
-
-def check_model_file(source: ModelPath, algorithm: type[BaseAlgorithm], policy: Any = None) -> dict[str, Any]:
-    """Refuse a damaged file or another algorithm's, reading no code from it. Returns its raw attributes."""
-    if isinstance(source, str | Path) and not Path(source).is_file():
-        source = f"{source}.zip"  # as SB3 does
-    with reading(source), zipfile.ZipFile(source) as archive:
-        if (member := archive.testzip()) is not None:
-            raise zipfile.BadZipFile(f"bad checksum in {member}")
-        data = json.loads(archive.read("data"))
-    wanted = getattr(algorithm, "algorithm_name", None)
-    module = data.get("policy_class", {}).get("__module__", "")
-    # SB3's own files do not name their algorithm, but its policy's module tells.
-    other_policy = policy is not None and module != algorithm.policy_aliases.get(policy, policy).__module__
-    if (found := data.get("saved_by")) != wanted or other_policy:
-        raise ValueError(
-            f"{source} is another algorithm's model: it is from {found or module}, not {algorithm.__name__}"
-        )
-    if wanted:
-        check_format_version(data.get("format_version"), source)
-    return data
-
-
-@functools.cache
-def settings_of(algorithm: type) -> Mapping[str, Any]:
-    """The constructor's arguments with their defaults, and its parents' as far as `**kwargs` reaches."""
-    found: dict[str, Any] = {}
-    for owner in algorithm.__mro__:
-        parameters = inspect.signature(owner.__init__).parameters.values()  # type: ignore[misc]
-        named = {p.name: p.default for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
-        found = named | found
-        if all(p.kind is not p.VAR_KEYWORD for p in parameters):
-            break
-    return {name: found[name] for name in found if name not in ("self", "policy", "env", "_init_setup_model")}
-
-
-def _same(left: Any, right: Any) -> bool:
-    """Whether two settings are equal, though a model file has turned tuples into lists."""
-    if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(_same(left[key], right[key]) for key in left)
-    sequences = [isinstance(value, list | tuple | np.ndarray) for value in (left, right)]
-    if any(sequences):
-        return all(sequences) and len(left) == len(right) and all(map(_same, left, right))
-    return bool(left == right)
 
 
 class Algorithm(Budgeted):
@@ -93,11 +45,20 @@ class Algorithm(Budgeted):
     algorithm_name: str  # stored in model files
     fixed_settings: ClassVar[tuple[str, ...]] = ("policy_kwargs", "device")
 
+    @classmethod
+    def class_for(cls, policy: str | type) -> type["Algorithm"]:
+        """The class that a call with this policy makes, where that depends on the policy.
+
+        :param policy: the constructor's first argument
+        """
+        return cls
+
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in settings_of(type(self)) or not hasattr(self, "policy"):
             super().__setattr__(name, value)
         elif name in self.fixed_settings:
-            if not _same(built_with := getattr(self, name), value):
+            built_with = getattr(self, name)
+            if not same_setting(built_with, value):
                 raise ValueError(
                     f"{name} cannot change from {built_with!r} to {value!r}: "
                     f"the model was built with it. Pass it to a new {self.algorithm_name}"
@@ -116,6 +77,7 @@ class Algorithm(Budgeted):
         """Raise an error that names any setting with a bad value."""
 
     def _apply_setting(self, name: str) -> None:
+        """Pass a new value on to whatever holds a copy of it."""
         value = getattr(self, name)
         if name == "learning_rate":
             self._setup_lr_schedule()
@@ -128,7 +90,10 @@ class Algorithm(Budgeted):
             self._stats_window_size = value
 
     def set_random_seed(self, seed: int | None = None) -> None:
-        """Without a seed we follow NumPy's global generator, which SB3's `set_random_seed` function seeds."""
+        """Seed the agent and its env.
+
+        :param seed: with None it follows NumPy's global generator, which SB3's `set_random_seed` seeds
+        """
         super().set_random_seed(seed)
         self._seeded = seed is not None
         entropy = np.random.randint(2**31, size=4) if seed is None else seed  # noqa: NPY002
@@ -164,6 +129,7 @@ class Algorithm(Budgeted):
             self.dump_logs()
 
     def dump_logs(self) -> None:
+        """Write the latest episodes' means and the time to the logger, under SB3's names."""
         seconds = max((time.time_ns() - self.start_time) / 1e9, 1e-9)
         if self.ep_info_buffer:
             self.logger.record("rollout/ep_rew_mean", safe_mean([info["r"] for info in self.ep_info_buffer]))
@@ -179,9 +145,15 @@ class Algorithm(Budgeted):
     def save(
         self, path: ModelPath, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None
     ) -> None:
-        """As in SB3, but a file that is there already stays whole until the new one is."""
+        """Write the model, as SB3 does. A file that is there already stays whole until the new one is.
+
+        :param path: the file, which gets `.zip` if it has no ending; or an open one
+        :param exclude: the names of further attributes to leave out
+        :param include: the names of attributes to store that SB3 leaves out
+        """
         check_finite_weights(self)
-        self.saved_by, self.format_version = self.algorithm_name, FORMAT_VERSION
+        self.saved_by = self.algorithm_name
+        self.format_version = FORMAT_VERSION
         if not isinstance(path, str | Path):
             return super().save(path, exclude, include)
         with replacing(Path(path) if Path(path).suffix else Path(f"{path}.zip")) as file:
@@ -198,13 +170,42 @@ class Algorithm(Budgeted):
         force_reset: bool = True,
         **kwargs: Any,
     ) -> Self:
-        """As in SB3, but each keyword and custom object takes effect or is refused by name."""
-        stored, settings = check_model_file(path, cls), set(settings_of(cls))
+        """Open a model, as SB3 does. Each keyword and custom object takes effect or is refused by name.
+
+        :param path: a file that `save` wrote. It can run code: open only what you trust
+        :param env: the env to go on learning in; `predict` needs none
+        :param device: where the policy computes
+        :param custom_objects: values that take the place of stored ones, which are then not unpickled
+        :param print_system_info: print the versions that it was saved with, beside the present ones
+        :param force_reset: whether the next `learn` starts new episodes
+        :param kwargs: settings to change
+        """
+        path = expanded(path)
+        stored = check_model_file(path, cls)
+        return cls._load_checked(
+            stored, path, env, device, custom_objects, print_system_info, force_reset, kwargs
+        )
+
+    @classmethod
+    def _load_checked(
+        cls,
+        stored: dict[str, Any],
+        path: ModelPath,
+        env: GymEnv | None,
+        device: th.device | str,
+        custom_objects: dict[str, Any] | None,
+        print_system_info: bool,
+        force_reset: bool,
+        kwargs: dict[str, Any],
+    ) -> Self:
+        """`stored` holds the file's raw attributes."""
+        settings = set(settings_of(cls))
         custom = dict(custom_objects or {})
         given = custom | kwargs
         if "lr_schedule" in given:  # SB3 would rebuild it from `learning_rate`
             given.setdefault("learning_rate", given["lr_schedule"])
-        if unknown := sorted(given.keys() - settings - stored.keys() - _RL_ZOO_KEYWORDS):
+        unknown = sorted(given.keys() - settings - stored.keys() - _RL_ZOO_KEYWORDS)
+        if unknown:
             raise TypeError(f"{cls.__name__} has no setting {', '.join(unknown)}")
         # Fixed settings are held back until there is a stored value to compare them with. A custom
         # `policy_kwargs` is not, since it stands in for one that cannot be unpickled.

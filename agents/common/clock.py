@@ -9,7 +9,9 @@ class _Compiling(event.Listener):
     """Numba compiles a kernel, or loads it from its cache, at its first call: in the middle of a training."""
 
     def __init__(self) -> None:
-        self.seconds, self._depth, self._start = 0.0, 0, 0.0
+        self.seconds = 0.0
+        self._depth = 0  # one kernel's compilation starts those of the kernels that it calls
+        self._start = 0.0
 
     def on_start(self, _: event.Event) -> None:
         if self._depth == 0:

@@ -12,6 +12,7 @@ FORMAT_VERSION = 1  # of models, replay buffers, run folders and study records
 
 
 def check_format_version(version: object, what: object) -> None:
+    """Refuse what a newer release stored. `what` names it in the error."""
     if version not in range(1, FORMAT_VERSION + 1):
         raise ValueError(
             f"{what} has format version {version}, but this pendulum-rl reads {FORMAT_VERSION}; upgrade it"
@@ -21,6 +22,7 @@ def check_format_version(version: object, what: object) -> None:
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[io.BufferedRandom]:
     """A file that takes the place of `path` only once it is complete and on disk."""
+    path = path.expanduser()
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:

@@ -14,7 +14,9 @@ import numpy as np
 from PIL import Image
 
 from agents.common.storage import replacing
-from agents.evaluation.episodes import Wrap, check_env_id, refuse_endless, step_through
+from agents.evaluation.env_choice import choose_env, refuse_endless
+from agents.evaluation.episodes import Wrap, step_through
+from agents.evaluation.policies import Policy
 from agents.evaluation.scoring import FIRST_SEED
 from pendulum_envs import namespaced
 from pendulum_envs.checks import check_choice, check_count
@@ -24,7 +26,11 @@ MOST_FPS = {".gif": 25, ".mp4": 50}
 
 @dataclass(frozen=True)
 class Video:
-    """It serves as a path. In a notebook it shows itself, and is stored in the cell's output."""
+    """What `record` wrote. It serves as a path, and in a notebook it shows itself.
+
+    :param path: the file
+    :param content: the file's bytes, which a notebook stores in the cell's output
+    """
 
     path: Path
     content: bytes = field(repr=False)
@@ -40,33 +46,52 @@ class Video:
 
 
 def record(
-    policy: Any,
-    env_id: str,
-    path: str | Path,
+    policy: Policy,
+    env_id: str | None = None,
+    path: str | Path | None = None,
     n_episodes: int = 1,
     seed: int = FIRST_SEED,
     wrapper: Wrap | None = None,
     **env_kwargs: Any,
 ) -> Video:
-    """Write episodes without exploration to a `.gif` or an `.mp4`. The other arguments are `evaluate`'s."""
-    check_env_id(env_id)
-    path, suffix = Path(path), Path(path).suffix.lower()
+    """Film a policy without exploration. It needs no display.
+
+    :param policy: an agent, or a function from one observation to one action
+    :param env_id: the env to play; by default the agent's own
+    :param path: the `.gif` or `.mp4` to write. A file that is there is replaced once the new one is whole
+    :param n_episodes: how many, one after another
+    :param seed: the first episode's; the others get the numbers that follow
+    :param wrapper: a function that wraps the env
+    :param env_kwargs: arguments of `gym.make`, filled in as by `evaluate`
+    """
+    if path is None:
+        raise TypeError('record needs a path: record(agent, path="film.gif") films the agent in its own env')
+    path = Path(path).expanduser()
+    suffix = path.suffix.lower()
     check_choice("the video's ending", suffix, MOST_FPS)
     check_count("n_episodes", n_episodes)
     check_count("seed", seed, low=0)
-    check_choice("a video's render_mode", env_kwargs.setdefault("render_mode", "rgb_array"), ["rgb_array"])
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; give the video's own name")
+    env_id, env_kwargs = choose_env(policy, env_id, wrapper, env_kwargs)
+    check_choice("a video's render_mode", env_kwargs.setdefault("render_mode", "rgb_array"), ["rgb_array"])
     if not wrapper:  # which may end them itself
         refuse_endless(env_kwargs, "filmed")
     env = gym.make(namespaced(env_id), **env_kwargs)
     with wrapper(env) if wrapper else env as env, replacing(path) as file:
-        core = env.unwrapped
-        dt = getattr(core, "dt", 0) * getattr(core, "action_repeat", 1) or 1 / env.metadata["render_fps"]
-        stride = max(1, round(1 / (dt * MOST_FPS[suffix])))
+        step_seconds = _step_seconds(env)
+        stride = max(1, round(1 / (step_seconds * MOST_FPS[suffix])))
         frames = _frames(policy, env, range(seed, seed + n_episodes), stride)
-        file.write(content := (_as_gif if suffix == ".gif" else _as_mp4)(frames, stride * dt))
+        encode = _as_gif if suffix == ".gif" else _as_mp4
+        content = encode(frames, stride * step_seconds)
+        file.write(content)
     return Video(path, content)
+
+
+def _step_seconds(env: gym.Env) -> float:
+    """`render_fps` is often rounded, so an env's own `dt` comes first."""
+    dt = getattr(env.unwrapped, "dt", 0)
+    return dt * getattr(env.unwrapped, "action_repeat", 1) or 1 / env.metadata["render_fps"]
 
 
 def _frames(policy: Any, env: gym.Env, seeds: range, stride: int) -> Iterator[np.ndarray]:
@@ -86,8 +111,10 @@ def _as_gif(frames: Iterable[np.ndarray], frame_seconds: float) -> bytes:
             picture.info["duration"] = end - start
             yield picture
 
-    file, rest = io.BytesIO(), pictures()
-    next(rest).save(file, "GIF", save_all=True, append_images=rest, loop=0)
+    file = io.BytesIO()
+    rest = pictures()
+    first = next(rest)
+    first.save(file, "GIF", save_all=True, append_images=rest, loop=0)
     return file.getvalue()
 
 
@@ -98,7 +125,8 @@ def _as_mp4(frames: Iterable[np.ndarray], frame_seconds: float) -> bytes:
         "macro_block_size": 2,
         "ffmpeg_log_level": "error",
     }
-    with imageio.get_writer(file := io.BytesIO(), **options) as writer:
+    file = io.BytesIO()
+    with imageio.get_writer(file, **options) as writer:
         for frame in frames:
             to_even = [(0, side % 2) for side in frame.shape[:2]]  # as players want
             writer.append_data(np.pad(frame, [*to_even, (0, 0)], "edge"))  # type: ignore[attr-defined]

@@ -1,12 +1,16 @@
-"""The named recipes."""
+"""The named recipes, and which of them is best for each id."""
 
+import difflib
 from typing import Any
 
+import gymnasium as gym
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from agents.recipes import actor_critics, baselines, dqn, imitation, paper1, real_ai_gym, swing_ups
+from agents.recipes.env_ids import check_episodes_end, find_env, plain_id
 from agents.recipes.recipe import Recipe
-from pendulum_envs.checks import check_choice
+from agents.recipes.user_files import read_if_file
+from pendulum_envs import namespaced
 
 RECIPES: dict[str, Recipe] = {
     name: recipe
@@ -14,16 +18,54 @@ RECIPES: dict[str, Recipe] = {
     for name, recipe in family.RECIPES.items()
 }
 
-
-def get_recipe(recipe: str | Recipe, **overrides: Any) -> Recipe:
-    if not isinstance(recipe, Recipe):
-        check_choice("the recipe", recipe, RECIPES)
-        if recipe in baselines.RECIPES:
-            return baselines.fitted(RECIPES[recipe], overrides)
-        recipe = RECIPES[recipe]
-    return recipe.replace(**overrides)
+BEST_RECIPES = {
+    "CartPoleSwingUp-v0": "ngnet",
+    "TriplePendulum-v0": "dqn",
+    "CoupledTriplePendulum-v0": "coupled-triple",
+    "CartDoublePoleSwingUp-v0": "cart-double",
+    "CartTriplePoleSwingUp-v0": "cart-triple",
+    "CartQuadruplePoleSwingUp-v0": "cart-quadruple",
+    "CartTriplePoleTransitions-v0": "cart-triple-transitions",
+    "AcrobotSwingUp-v0": "acrobot",
+    "PendubotSwingUp-v0": "pendubot",
+    "FurutaSwingUp-v0": "furuta",
+}
+RECIPE_FOR_OTHER_IDS = "fast-ppo"
 
 
 def make_agent(name: str | Recipe, seed: int | None = None, **overrides: Any) -> BaseAlgorithm:
-    """A recipe, built: an ordinary SB3 agent with its env. See `Recipe.replace` for the overrides."""
+    """An untrained SB3 agent with its env, built from a recipe.
+
+    :param name: a key of `RECIPES`, a `Recipe`, or yours as "FILE.py:NAME". An env's id stands for its best
+        recipe, which is `fast-ppo` for an id that is not ours
+    :param seed: for the agent and its env
+    :param overrides: fields of the recipe, or settings of its algorithm; see `Recipe.replace`
+    """
     return get_recipe(name, **overrides).build(seed)
+
+
+def get_recipe(name: str | Recipe, /, **overrides: Any) -> Recipe:
+    """The recipe that `make_agent` would build."""
+    name = read_if_file(name)
+    if isinstance(name, Recipe):
+        return name.replace(**overrides)
+    if not isinstance(name, str):
+        raise TypeError(f"expected an env's id, a recipe's name or a Recipe, got {name!r}")
+    if name in baselines.RECIPES:
+        return baselines.fitted(RECIPES[name], overrides)
+    if name in RECIPES:
+        return RECIPES[name].replace(**overrides)
+    return _recipe_for_id(name, overrides)
+
+
+def _recipe_for_id(name: str, overrides: dict[str, Any]) -> Recipe:
+    if ":" not in name and namespaced(plain_id(name)) not in gym.registry:
+        close = difflib.get_close_matches(name, {*RECIPES, *map(plain_id, gym.registry)})
+        hint = f"did you mean {' or '.join(close)}?" if close else f"the recipes are {', '.join(RECIPES)}"
+        raise ValueError(f"there is no recipe or env {name!r}; {hint}")
+    env_id = find_env(name)
+    if "env_id" in overrides:
+        raise ValueError(f"the env is named twice, as {name} and as {overrides['env_id']}")
+    recipe = get_recipe(BEST_RECIPES.get(env_id, RECIPE_FOR_OTHER_IDS), env_id=env_id, **overrides)
+    check_episodes_end(recipe)
+    return recipe

@@ -51,7 +51,8 @@ def fingerprint(value: Any) -> str:
     For a lambda, or a class in a script or a notebook, that is its code and all that the code refers to.
     What the worker can import goes by name alone; `studies/provenance.py` follows its source.
     """
-    _RepeatablePickler(file := io.BytesIO()).dump(value)
+    file = io.BytesIO()
+    _RepeatablePickler(file).dump(value)
     return hashlib.sha256(file.getvalue()).hexdigest()
 
 

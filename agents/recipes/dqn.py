@@ -1,9 +1,9 @@
 """DQN with top-episode replay: our best, and as paper 2 has it."""
 
 import torch as th
-from stable_baselines3 import DQN
 from stable_baselines3.common.utils import LinearSchedule
 
+from agents.dqn.algorithm import BudgetedDQN
 from agents.dqn.policy import AngleHistoryFeatures, ScaledDQNPolicy
 from agents.dqn.top_episodes import TopEpisodesReplayBuffer
 from agents.recipes.recipe import Recipe
@@ -13,7 +13,7 @@ TRIPLE = "TriplePendulum-v0"
 RECIPES: dict[str, Recipe] = {
     "dqn": Recipe(
         TRIPLE,
-        DQN,
+        BudgetedDQN,
         {
             "policy": ScaledDQNPolicy,
             "learning_rate": LinearSchedule(5e-3, 5e-5, 1.0),
@@ -37,14 +37,14 @@ RECIPES: dict[str, Recipe] = {
                 "optimizer_kwargs": {"fused": True},
             },
         },
-        total_timesteps=400 * 300,
+        total_timesteps=400 * 300,  # episodes, times their steps
         n_envs=8,
         evaluate_every=16,
         description="our best DQN with top-episode replay",
     ),
     "dqn-paper": Recipe(
         TRIPLE,
-        DQN,
+        BudgetedDQN,
         {
             "policy": "MlpPolicy",
             "learning_rate": 1e-3,

@@ -7,12 +7,8 @@ import re
 import gymnasium as gym
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-from agents.recipes.recipe import Recipe
+from agents.recipes.recipe import Recipe, RefusedError
 from pendulum_envs import NAMESPACE, TASKS, namespaced
-
-
-class RefusedError(ValueError):
-    """A recipe cannot be built, as SAC cannot be for discrete actions."""
 
 
 def plain_id(env_id: str) -> str:
@@ -24,9 +20,11 @@ def plain_id(env_id: str) -> str:
 
 def find_env(env_id: str) -> str:
     """Its plain id, once it is known to be registered."""
-    if module := env_id.rpartition(":")[0]:
+    module = env_id.rpartition(":")[0]
+    if module:
         importlib.import_module(module)
-    if namespaced(name := plain_id(env_id)) in gym.registry:
+    name = plain_id(env_id)
+    if namespaced(name) in gym.registry:
         return name
     close = difflib.get_close_matches(name, set(map(plain_id, gym.registry)))
     hint = f"did you mean {' or '.join(close)}?" if close else "name your own as module:Id"
@@ -39,6 +37,7 @@ def in_a_file_name(env_id: str) -> str:
 
 
 def build_or_refuse(recipe: Recipe, seed: int) -> BaseAlgorithm:
+    """As `Recipe.build`, with one kind of error for whatever does not fit."""
     try:
         return recipe.build(seed)
     except (ValueError, TypeError, AssertionError, NotImplementedError) as error:  # SB3 refuses with all four

@@ -10,6 +10,7 @@ from agents.recipes.swing_ups import LONG_RUN, swing_up
 
 
 def _entry(env_id: str, millions: float, **flaws: Any) -> Recipe:
+    """A long swing-up on flawed plants, by `PlannedPPO`. `flaws` are arguments of `FlawedTraining`."""
     shares = {"drill": 0.3, "rewound": 0.25, "resting": 0.15, "anywhere": 0.3}
     training = functools.partial(FlawedTraining, hold_seconds=0.02, episode_steps=200, shares=shares, **flaws)
     return swing_up(env_id, millions, [64] * 3, "", n_envs=2048, **LONG_RUN).replace(

@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import itertools
 import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -10,34 +9,51 @@ from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
-from stable_baselines3.common import buffers, env_util
+from stable_baselines3.common import env_util
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
-from agents.batch.reporting import ReportingVecEnv, with_reporter
+from agents.batch.reporting import ReportingVecEnv, reporter_of, with_reporter
 from agents.batch.vec_env import make_vec_env
-from agents.common.algorithm import settings_of
+from agents.common.algorithm import Algorithm
 from agents.common.budget import Budgeted
+from agents.common.scoring_env import ScoringEnv
+from agents.common.settings import settings_of
 from agents.common.wrappers import wrapper_names
-from agents.dqn.top_episodes import TopEpisodesReplayBuffer
+from agents.recipes.overrides import overridden
 from pendulum_envs import TASKS, is_native, namespaced
 from pendulum_envs.checks import check_count
 
-_SHORT_NAMES = {"ReplayBuffer": buffers.ReplayBuffer, "TopEpisodesReplayBuffer": TopEpisodesReplayBuffer}
-_BUFFER_CLASS = ["settings", "replay_buffer_class"]
+
+class RefusedError(ValueError):
+    """A recipe does not fit its env, as SAC does not fit discrete actions."""
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """All that a training needs but a seed.
+
+    :param env_id: the env to train and to score in: ours, Gymnasium's, or one that you registered
+    :param algorithm: the class of an SB3 algorithm, or of one of ours
+    :param settings: the algorithm's keyword arguments, `policy` among them
+    :param total_timesteps: the budget, in steps of all envs together
+    :param n_envs: how many copies of the env it trains in
+    :param env_kwargs: arguments of the env, for training and scoring alike
+    :param training_env_kwargs: further arguments for training only, such as wider starts
+    :param training_wrapper: a function that wraps the training's `VecEnv`, such as `VecNormalize`
+    :param evaluate_every: episodes between a run's evaluations; None for after each twentieth of the steps
+    :param description: one line, for `pendulum-rl list`
+    """
+
     env_id: str
     algorithm: type[BaseAlgorithm]
-    settings: Mapping[str, Any]  # the algorithm's keyword arguments, `policy` among them
+    settings: Mapping[str, Any]
     total_timesteps: int
     n_envs: int = 1
-    env_kwargs: Mapping[str, Any] = field(default_factory=dict)  # for training and scoring alike
+    env_kwargs: Mapping[str, Any] = field(default_factory=dict)
     training_env_kwargs: Mapping[str, Any] = field(default_factory=dict)
     training_wrapper: Callable[[VecEnv], VecEnv] | None = None
-    evaluate_every: int | None = 100  # episodes; None for after each twentieth of the steps
+    evaluate_every: int | None = 100
     description: str = field(default="", compare=False)
 
     def __post_init__(self) -> None:
@@ -74,44 +90,56 @@ class Recipe:
         if spec is None or spec.id in map(namespaced, TASKS):
             return None
         spec = copy.copy(spec)
-        spec.entry_point, spec.vector_entry_point = map(
-            _portable, (spec.entry_point, spec.vector_entry_point)
-        )
+        spec.entry_point = _portable(spec.entry_point)
+        spec.vector_entry_point = _portable(spec.vector_entry_point)
         spec.kwargs = {name: _portable(value) for name, value in spec.kwargs.items()}
         return spec
 
     def replace(self, **overrides: Any) -> "Recipe":
-        """Change fields or settings. A dotted name reaches into a dict: `{"env_kwargs.pole_mass": 0.2}`."""
+        """A copy with other fields or settings.
+
+        :param overrides: fields of the recipe, or settings of its algorithm. A dotted name reaches into a
+            dict, as in `**{"env_kwargs.pole_mass": 0.2}`. A class may be named as "module:Class"
+        """
         fields = {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
-        paths = {name: name.split(".") for name in overrides}
-        paths = {name: path if path[0] in fields else ["settings", *path] for name, path in paths.items()}
-        _check_none_is_overridden(paths, overrides)
-        # A dict before its entries, and a buffer's class before its arguments.
-        for name in sorted(paths, key=lambda name: (len(paths[name]), paths[name] != _BUFFER_CLASS)):
-            value = overrides[name]
-            if isinstance(value, str) and name.endswith(("_class", "_fn", "_wrapper", "algorithm")):
-                value = _resolve_class(name, value)
-            if paths[name] == _BUFFER_CLASS and value is not fields["settings"].get("replay_buffer_class"):
-                fields = _with(fields, ["settings", "replay_buffer_kwargs"], {})  # they were the old class's
-            fields = _with(fields, paths[name], value)
-        recipe = Recipe(**fields)
-        known = recipe.defaults()
-        if unknown := [name for name in recipe.settings if name not in known]:
-            raise TypeError(f"{recipe.algorithm.__name__} has no setting {', '.join(unknown)}")
-        for name, value in recipe.settings.items():
-            if isinstance(value, str) and isinstance(known[name], int | float):
-                raise TypeError(f"{name} must be like its default, {known[name]}; got {value!r}")
-            if name == "batch_size":  # SB3 would train on empty batches without a word
-                check_count(name, value)
+        recipe = Recipe(**overridden(fields, overrides))
+        recipe._check_settings()
+        if not overrides.keys() & {"env_kwargs", "env_kwargs.n_links"}:
+            self._check_links_suit(recipe.env_id)
         return recipe
 
+    def _check_settings(self) -> None:
+        defaults = self.defaults()
+        unknown = [name for name in self.settings if name not in defaults]
+        if unknown:
+            raise TypeError(f"{self.algorithm.__name__} has no setting {', '.join(unknown)}")
+        for name, value in self.settings.items():
+            if isinstance(value, str) and isinstance(defaults[name], int | float):
+                raise TypeError(f"{name} must be like its default, {defaults[name]}; got {value!r}")
+            if name == "batch_size":  # SB3 would train on empty batches without a word
+                check_count(name, value)
+
+    def _check_links_suit(self, env_id: str) -> None:
+        """The number of links is what tells one chain's id from another's."""
+        if "n_links" in self.env_kwargs and namespaced(env_id) != namespaced(self.env_id):
+            raise RefusedError(
+                f"this recipe sets n_links={self.env_kwargs['n_links']}, which would make another plant of "
+                f"{env_id}; take another recipe, or set env_kwargs.n_links yourself"
+            )
+
     def has(self, **overrides: Any) -> bool:
-        """Whether these overrides would change nothing."""
+        """Whether these overrides would change nothing.
+
+        :param overrides: as for `replace`
+        """
         return self.replace(**overrides) == self
 
     def defaults(self) -> dict[str, Any]:
         """Every setting that the algorithm takes, with its default."""
-        settings = {name: default for name, default in settings_of(self.algorithm).items() if name != "seed"}
+        algorithm = self.algorithm
+        if issubclass(algorithm, Algorithm):
+            algorithm = algorithm.class_for(self.settings["policy"])
+        settings = {name: default for name, default in settings_of(algorithm).items() if name != "seed"}
         return {"policy": None} | settings
 
     def make_env(self) -> VecEnv:
@@ -122,51 +150,37 @@ class Recipe:
             env = make_vec_env(self.env_id, self.n_envs, **kwargs)
         else:
             env = ReportingVecEnv(env_util.make_vec_env(self.env_id, self.n_envs, env_kwargs=kwargs))
-        if self.training_wrapper is None:
-            return env
-        return with_reporter(self.training_wrapper(env))  # the wrapper may have made an env of its own
+        if self.training_wrapper is not None:
+            env = with_reporter(self.training_wrapper(env))  # it may have made an env of its own
+        reporter_of(env).scoring_env = self._scoring_env()  # type: ignore[attr-defined]
+        return env
 
     def build(self, seed: int | None = None) -> BaseAlgorithm:
+        """An untrained agent in the training env.
+
+        :param seed: for the agent and its env
+        """
         if seed is not None:
             check_count("seed", seed, low=0, high=2**32 - 1)
-        # SB3 writes into the dicts that it is given.
-        agent = self.algorithm(env=self.make_env(), seed=seed, **copy.deepcopy(dict(self.settings)))
+        settings = copy.deepcopy(dict(self.settings))  # SB3 writes into the dicts that it is given
+        agent: Any = self.algorithm(env=self.make_env(), seed=seed, **settings)
+        agent.trained_behind = wrapper_names(agent.get_env())
         self.label(agent)
         return agent
 
-    def label(self, agent: Any) -> None:
-        """Tell an agent what its recipe knows. SB3 saves these attributes with the model."""
-        agent.scoring_env = {"env_id": self.env_id, "env_kwargs": dict(self.env_kwargs)}
-        agent.trained_behind = wrapper_names(agent.get_env())
+    def label(self, agent: BaseAlgorithm) -> None:
+        """Tell an agent its budget, and the env that it is scored in. SB3 saves both with the model.
+
+        :param agent: one that was built from this recipe
+        """
+        agent.scoring_env = self._scoring_env()  # type: ignore[attr-defined]
         if isinstance(agent, Budgeted):
             agent.budget = self.total_timesteps
+
+    def _scoring_env(self) -> ScoringEnv:
+        return ScoringEnv(env_id=self.env_id, env_kwargs=dict(self.env_kwargs))
 
 
 def _portable(value: Any) -> Any:
     """Another process has another `__main__`, so it must be sent what such a name stands for."""
     return pkgutil.resolve_name(value) if isinstance(value, str) and value.startswith("__main__:") else value
-
-
-def _check_none_is_overridden(paths: Mapping[str, list[str]], overrides: Mapping[str, Any]) -> None:
-    for (name, path), (other, longer) in itertools.permutations(paths.items(), 2):
-        if longer[: len(path)] == path and _holds(overrides[name], longer[len(path) :]):
-            raise ValueError(f"{other} is set twice: {name} sets it too")
-
-
-def _holds(value: Any, path: list[str]) -> bool:
-    return not path or (isinstance(value, Mapping) and path[0] in value and _holds(value[path[0]], path[1:]))
-
-
-def _with(mapping: Mapping[str, Any], path: list[str], value: Any) -> dict[str, Any]:
-    key, *rest = path
-    inner = mapping.get(key) or {}
-    if rest and not isinstance(inner, Mapping):
-        raise TypeError(f"{key} is not a dict, so {'.'.join(path)} cannot be set")
-    return {**mapping, key: _with(inner, rest, value) if rest else value}
-
-
-def _resolve_class(setting: str, name: str) -> Any:
-    try:
-        return _SHORT_NAMES.get(name) or pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise ValueError(f"{setting}: cannot find {name}; name it as module:Class") from error

@@ -21,7 +21,17 @@ def swing_up(
     training: dict[str, Any] | None = None,
     **tuned: Any,
 ) -> Recipe:
-    """It trains with each action held for `hold_seconds`, and is scored on acting at every step."""
+    """A swing-up recipe.
+
+    :param env_id: the env
+    :param millions: the budget, in millions of steps
+    :param widths: of the network's hidden layers
+    :param description: what it learns
+    :param hold_seconds: how long an action is held in training. It is scored on acting at every step
+    :param n_envs: how many copies of the env it trains in
+    :param training: other arguments of `SwingUpTraining`
+    :param tuned: settings of FastPPO that differ from those below
+    """
     network = {
         "net_arch": widths,
         "share_trunk": True,
@@ -31,8 +41,12 @@ def swing_up(
     settings = {
         "policy": "MlpPolicy",
         "learning_rate": LinearSchedule(7e-3, 7e-5, 1.0),
-        **{"n_steps": 16, "batch_size": 1024, "n_epochs": 2},
-        **{"gamma": 0.98, "vf_coef": 2.0, "ent_coef": 0.005},
+        "n_steps": 16,
+        "batch_size": 1024,
+        "n_epochs": 2,
+        "gamma": 0.98,
+        "vf_coef": 2.0,
+        "ent_coef": 0.005,
         "policy_kwargs": network,
         **tuned,
     }
@@ -99,6 +113,9 @@ RECIPES: dict[str, Recipe] = {
     ).replace(
         env_kwargs={"n_links": 5},
         training_env_kwargs={"substeps": 5},
-        **{"gamma": 0.99, "batch_size": 4096, "ent_coef": 0.002, "policy_kwargs.log_std_init": -1.2},
+        gamma=0.99,
+        batch_size=4096,
+        ent_coef=0.002,
+        **{"policy_kwargs.log_std_init": -1.2},
     ),
 }

@@ -15,9 +15,11 @@ from agents.common.storage import if_writable, replacing
 
 # Okabe and Ito's colours, which the colour-blind can tell apart, without the yellow that print loses.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-EVALUATION_COLOUR, TRAINING_COLOUR = COLOURS[:2]
+EVALUATION_COLOUR = COLOURS[0]
+TRAINING_COLOUR = COLOURS[1]
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # labels are the user's text
+    "text.usetex": False,
     "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -43,7 +45,8 @@ def panels(
         _wrap_titles(figure)
         with if_writable(path), replacing(path) as file:
             figure.savefig(file, format="png")
-        with if_writable(pdf := path.with_suffix(".pdf")), replacing(pdf) as file:
+        pdf = path.with_suffix(".pdf")
+        with if_writable(pdf), replacing(pdf) as file:
             figure.savefig(file, format="pdf", dpi=300, metadata={"CreationDate": None})
 
 
@@ -73,9 +76,15 @@ def window_for(count: int) -> int:
 
 def draw_episodes(axes: Any, episodes: pd.DataFrame, column: str = "episode") -> None:
     """Each episode's return and their running mean, as in paper 1's Fig. 4. `column` may be "timesteps"."""
-    places, window = episodes[column], window_for(len(episodes))
-    size, alpha = (2, 0.4) if len(episodes) > 500 else (4, 0.8)
-    dots = {"ms": size, "alpha": alpha, "color": COLOURS[4], "rasterized": len(episodes) > 5000}
+    places = episodes[column]
+    window = window_for(len(episodes))
+    is_crowded = len(episodes) > 500
+    dots = {
+        "ms": 2 if is_crowded else 4,
+        "alpha": 0.4 if is_crowded else 0.8,
+        "color": COLOURS[4],
+        "rasterized": len(episodes) > 5000,
+    }
     axes.plot(places, episodes["return"], ".", label="training episode", **dots)
     if window > 1:
         means = running_mean(episodes, window).groupby(places).last()
@@ -85,12 +94,15 @@ def draw_episodes(axes: Any, episodes: pd.DataFrame, column: str = "episode") ->
 
 def save_learning_curve(path: Path, title: str, episodes: pd.DataFrame, evaluations: pd.DataFrame) -> None:
     """Training episodes that are unlike the evaluations get a panel of their own. `History` notes that."""
-    note, level = episodes.attrs.get("note"), evaluations.attrs.get("solved_return")
-    rows, size = (2, (7.0, 2.8)) if note else (1, (7.0, 4.0))
+    note = episodes.attrs.get("note")
+    level = evaluations.attrs.get("solved_return")
+    rows = 2 if note else 1
+    size = (7.0, 2.8 if note else 4.0)
     # A batch ends its episodes all at once, and evaluations between two such times would stack up.
     column = "episode" if evaluations["episode"].is_unique else "timesteps"
     with panels(path, rows, 1, size, sharex=True) as grid:
-        scores, training = grid[0, 0], grid[-1, 0]
+        scores = grid[0, 0]
+        training = grid[-1, 0]
         draw_episodes(training, episodes, column)
         line = {"ms": 3, "color": EVALUATION_COLOUR, "label": "without exploration"}
         scores.plot(evaluations[column], evaluations["return"], "o-", **line)

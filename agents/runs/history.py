@@ -5,12 +5,15 @@ import time
 from typing import Any
 
 import pandas as pd
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
 
 from agents.batch.reporting import Episode, reporter_of
 from agents.common.algorithm import check_finite_weights
 from agents.common.callbacks import EpisodeCallback
 from agents.common.clock import cpu_clock
-from agents.evaluation.scoring import Episodes, Evaluation, run_episodes
+from agents.evaluation.scoring import run_episodes
+from agents.evaluation.verdict import Episodes, Evaluation
 from agents.recipes.recipe import Recipe
 from agents.runs.curve_notes import solved_return, training_note
 
@@ -20,20 +23,40 @@ EVEN_PARTS = 20  # of the steps, each ended by an evaluation, where a recipe's `
 SMALLEST_PART = 100  # steps
 
 
+class _StopError(Exception):
+    """Ends the training of an algorithm that, like ARS, takes no notice of a callback's False."""
+
+
 class History(EpisodeCallback):
     """Returns are the env's own, whatever the training wrapper does.
 
     The evaluations' `seconds` are CPU seconds of training, without evaluating and compiling.
     `solved` and `solved_share` are None where the evaluation gives no verdict.
+    Setting `stop` ends the training, and `until_solved` does that at the first solved evaluation.
     """
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, until_solved: bool = False) -> None:
         super().__init__()
         self.recipe = recipe
         self.episode_rows: list[list[Any]] = []
         self.evaluation_rows: list[list[Any]] = []
         self.stop = False
+        self._until_solved = until_solved
+        self._has_asked_to_stop = False
+        self._within_train = False
         self._ended: list[Episode] = []  # reported, and not yet in the rows
+        self._latest: Evaluation | None = None
+
+    def train(self, agent: BaseAlgorithm, *callbacks: BaseCallback) -> None:
+        """Let the agent learn up to the recipe's budget. Any algorithm heeds `stop` in here."""
+        remaining = self.recipe.total_timesteps - agent.num_timesteps
+        self._within_train = True
+        try:
+            agent.learn(remaining, [self, *callbacks], reset_num_timesteps=False)
+        except _StopError:
+            self.on_training_end()
+        finally:
+            self._within_train = False
 
     @property
     def episodes(self) -> pd.DataFrame:
@@ -58,60 +81,87 @@ class History(EpisodeCallback):
 
     @property
     def cpu_seconds(self) -> float:
+        """Of training, in this and any earlier part of the run."""
         return cpu_clock() - self._clock_start
+
+    def latest_evaluation(self) -> Evaluation:
+        """The one that ended the training, or a new one if nothing was left to train."""
+        return self._latest or self._play().evaluation()
 
     def on_evaluation(self, episodes: Episodes) -> None:
         """For subclasses; the evaluation is in `evaluation_rows` already."""
 
+    def _last_evaluated(self, column: str) -> float:
+        return self.evaluation_rows[-1][EVALUATION_COLUMNS.index(column)] if self.evaluation_rows else 0
+
     def _on_training_start(self) -> None:
-        self._began, self._has_rollouts = time.perf_counter(), False
-        self._clock_start = cpu_clock() - (self.evaluation_rows[-1][2] if self.evaluation_rows else 0)
+        self._began = time.perf_counter()
+        self._clock_start = cpu_clock() - self._last_evaluated("seconds")
+        self._has_rollouts = False
         self._reporter = reporter_of(self.training_env)
         self._reporter.listener = self._ended.extend
-
-    def _add_episodes(self) -> None:
-        for number, episode in enumerate(self._ended, len(self.episode_rows) + 1):
-            self.episode_rows.append(
-                [number, self.model.num_timesteps, float(episode["r"]), int(episode["l"])]
-            )
-        self._ended.clear()
-
-    def _ends_a_part(self) -> bool:
-        steps, total = self.model.num_timesteps, self.model._total_timesteps
-        last = self.evaluation_rows[-1][1] if self.evaluation_rows else 0
-        part = max(total // EVEN_PARTS, SMALLEST_PART)
-        return self.recipe.evaluate_every is None and steps // part > last // part and steps < total
 
     def _on_rollout_start(self) -> None:
         """The policy has just been updated. Within a rollout, it would be scored again unchanged."""
         self._has_rollouts = True
-        if self._ends_a_part():
+        if not self.stop and self._has_ended_a_part():
             self.evaluate()
+        if self.stop and self._within_train:  # `_on_step` may be skipped until an episode ends
+            raise _StopError
 
     def _on_step(self) -> bool:
-        before, every = len(self.episode_rows), self.recipe.evaluate_every
+        if self._has_asked_to_stop and self._within_train:
+            raise _StopError
+        episodes_before = len(self.episode_rows)
         self._add_episodes()
-        last_step = self.num_timesteps >= self.model._total_timesteps
-        by_episodes = every and len(self.episode_rows) // every > before // every and not last_step
-        if by_episodes or (not self._has_rollouts and self._ends_a_part()):
+        if self._is_due_by_episodes(episodes_before) or (not self._has_rollouts and self._has_ended_a_part()):
             self.evaluate()
+        self._has_asked_to_stop = self.stop
         return not self.stop
 
     def _on_training_end(self) -> None:
         self._add_episodes()
         self._reporter.listener = None
-        if self.evaluation_rows and self.evaluation_rows[-1][1] == self.model.num_timesteps:
-            self.evaluation_rows.pop()
+        if self.evaluation_rows and self._last_evaluated("timesteps") == self.model.num_timesteps:
+            self.evaluation_rows.pop()  # the policy may have been updated since
         self.evaluate()
 
+    def _add_episodes(self) -> None:
+        for episode in self._ended:
+            number = len(self.episode_rows) + 1
+            self.episode_rows.append(
+                [number, self.model.num_timesteps, float(episode["r"]), int(episode["l"])]
+            )
+        self._ended.clear()
+
+    def _is_due_by_episodes(self, episodes_before: int) -> bool:
+        every = self.recipe.evaluate_every
+        if every is None or self.num_timesteps >= self.model._total_timesteps:
+            return False
+        return len(self.episode_rows) // every > episodes_before // every
+
+    def _has_ended_a_part(self) -> bool:
+        steps = self.model.num_timesteps
+        total = self.model._total_timesteps
+        if self.recipe.evaluate_every is not None or steps >= total:
+            return False
+        part = max(total // EVEN_PARTS, SMALLEST_PART)
+        return steps // part > self._last_evaluated("timesteps") // part
+
+    def _play(self) -> Episodes:
+        return run_episodes(self.model, self.recipe.env_id, **self.recipe.env_kwargs)
+
     def evaluate(self) -> None:
+        """Score the model now, off the clock."""
         seconds = self.cpu_seconds
         check_finite_weights(self.model)
-        episodes = run_episodes(self.model, self.recipe.env_id, **self.recipe.env_kwargs)
+        episodes = self._play()
         result = episodes.evaluation()
-        solved = None if result.solved is None else bool(result.solved)
+        self._latest = result
         place = [len(self.episode_rows), self.model.num_timesteps, round(seconds, 3)]
-        self.evaluation_rows.append([*place, result.mean_return, result.solved_share, solved])
+        self.evaluation_rows.append([*place, result.mean_return, result.solved_share, result.solved])
+        if self._until_solved and result.solved:
+            self.stop = True
         self._tell_the_logger(result)
         self.on_evaluation(episodes)
         self._clock_start = cpu_clock() - seconds

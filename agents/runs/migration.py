@@ -13,19 +13,20 @@ from pendulum_envs.tasks.building import build_task
 
 
 def _as_it_ran(env_id: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    spec, own = gym.spec(namespaced(env_id)), dict(options)
+    """The options that give, today, the env that these gave then."""
+    spec = gym.spec(namespaced(env_id))
     of_the_task = {
-        name: value for name, value in own.items() if name not in ("max_episode_steps", "render_mode")
+        name: value for name, value in options.items() if name not in ("max_episode_steps", "render_mode")
     }
     task = build_task(spec.kwargs["task"], {"duration": spec.max_episode_steps} | of_the_task)
-    own = {name: value for name, value in own.items() if name not in task.idle()}
-    if own.keys() & {"duration", "max_episode_steps"}:  # `duration` counted with action repeat, and only then
-        own.pop("duration", None)
-        calls = own.get("max_episode_steps") or spec.max_episode_steps or -1
-        own["max_episode_steps"] = int(calls)
+    kept = {name: value for name, value in options.items() if name not in task.ignored_arguments()}
+    if kept.keys() & {"duration", "max_episode_steps"}:  # `duration` counted only with action repeat
+        kept.pop("duration", None)
+        calls = kept.get("max_episode_steps") or spec.max_episode_steps or -1
+        kept["max_episode_steps"] = int(calls)
         if task.action_repeat > 1 and not 0 < calls < math.ceil(task.duration / task.action_repeat):
-            own["duration"] = int(task.duration)
-    return own
+            kept["duration"] = int(task.duration)
+    return kept
 
 
 def without_ignored_options(recipe: Recipe) -> Recipe:

@@ -14,7 +14,7 @@ from gymnasium.envs.registration import EnvSpec
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from agents.common.algorithm import DivergenceError
-from agents.evaluation.scoring import Episodes
+from agents.evaluation.verdict import Episodes
 from agents.recipes.description import describe, describe_recipe, fingerprint, versions
 from agents.recipes.env_ids import build_or_refuse
 from agents.recipes.recipe import Recipe
@@ -26,33 +26,54 @@ Probe = Callable[[Any], dict[str, np.ndarray]]  # measures a trained agent, whic
 
 
 class _TracingHistory(History):
-    def __init__(self, recipe: Recipe) -> None:
+    """Also keeps the tip's heights and the first motor's actions, in each evaluation's first episode."""
+
+    def __init__(self, recipe: Recipe, stop_at_return: float | None) -> None:
         super().__init__(recipe)
-        self.traces: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._stop_at_return = stop_at_return
+        self._traces: dict[str, dict[int, np.ndarray]] = {"heights": {}, "actions": {}}
 
     def on_evaluation(self, episodes: Episodes) -> None:
+        if self._stop_at_return is not None:
+            self.stop = self.latest_evaluation().mean_return >= self._stop_at_return
         first = episodes.played[0]
         if first.task is not None and first.states is not None:
-            heights = first.task.height(list(first.states.T))
-            actions = first.actions.reshape(len(heights), -1)[:, 0]
-            self.traces[len(self.evaluation_rows)] = heights, actions
+            number = len(self.evaluation_rows)  # the last evaluation may take the place of the one before
+            self._traces["heights"][number] = first.task.height(list(first.states.T))
+            self._traces["actions"][number] = first.actions.reshape(len(first.states), -1)[:, 0]
 
     def arrays(self) -> dict[str, np.ndarray]:
         """A row for each evaluation, padded with NaN."""
-        columns = zip(("heights", "actions"), zip(*self.traces.values(), strict=True), strict=False)
-        return {name: pd.DataFrame(list(rows)).to_numpy(np.float32) for name, rows in columns}
+        return {
+            name: pd.DataFrame(list(rows.values())).to_numpy(np.float32)
+            for name, rows in self._traces.items()
+            if rows
+        }
 
 
 class Job:
-    def __init__(self, recipe: Recipe, seed: int, probe: Probe | None = None) -> None:
-        self.recipe, self.seed, self.probe = recipe, seed, probe
-        self._registration, self._settings = recipe.registration(), describe_recipe(recipe)
+    """One run of a recipe. Calling it trains, and gives the record.
+
+    `stop_at_return` ends the run at the first evaluation whose mean return is that high.
+    """
+
+    def __init__(
+        self, recipe: Recipe, seed: int, probe: Probe | None = None, stop_at_return: float | None = None
+    ) -> None:
+        self.recipe = recipe
+        self.stop_at_return = stop_at_return
+        self.seed = seed
+        self.probe = probe
+        self._registration = recipe.registration()
+        self._settings = describe_recipe(recipe)
 
     @property
     def file_name(self) -> str:
         """Other settings give another name, and so does other code that is sent along with them."""
         registration = self._registration and vars(self._registration)
-        identity = json.dumps([self._settings, describe(registration), describe(self.probe)])
+        identity = json.dumps(
+            [self._settings, describe(registration), describe(self.probe), self.stop_at_return]
+        )
         return f"{fingerprint(identity)[:20]}-seed{self.seed}.npz"
 
     def _build(self) -> BaseAlgorithm:
@@ -62,38 +83,37 @@ class Job:
         return build_or_refuse(self.recipe, self.seed)
 
     def __call__(self) -> Record:
-        agent, history, error = self._build(), _TracingHistory(self.recipe), None
+        agent = self._build()
+        history = _TracingHistory(self.recipe, self.stop_at_return)
+        error = None
         try:
             agent.learn(self.recipe.total_timesteps, history)
         except DivergenceError as divergence:
             error = str(divergence)
-        arrays = history.arrays() | (self.probe(agent) if self.probe and not error else {})
+        arrays = history.arrays()
+        if self.probe and not error:
+            arrays |= self.probe(agent)
         return Record(
             self.seed, self._settings, versions(), history.episodes, history.evaluations, arrays, error
         )
 
 
-class _OutOfTimeError(Exception):
-    """Not every algorithm stops when a callback returns False."""
-
-
 class _Stopwatch(History):
-    def __init__(self, recipe: Recipe, budget: float) -> None:
+    """Stops a training after so many CPU seconds."""
+
+    def __init__(self, recipe: Recipe, seconds: float) -> None:
         super().__init__(recipe)
-        self._budget = budget
+        self._limit = seconds
 
     def evaluate(self) -> None:
         """A pilot is only timed."""
 
-    def _stop_if_late(self) -> None:
-        if self.cpu_seconds >= self._budget:
-            raise _OutOfTimeError
-
     def _on_rollout_start(self) -> None:
-        self._stop_if_late()  # `_on_step` may be skipped until an episode ends
+        self.stop = self.cpu_seconds >= self._limit
+        super()._on_rollout_start()
 
     def _on_step(self) -> bool:
-        self._stop_if_late()
+        self.stop = self.cpu_seconds >= self._limit
         return super()._on_step()
 
 
@@ -113,9 +133,10 @@ class Pilot(Job):
         return f"pilot-{self.seconds!r}s-{super().file_name}"
 
     def __call__(self) -> Record:
-        agent, watch = self._build(), _Stopwatch(self.recipe, self.seconds)
-        with contextlib.suppress(_OutOfTimeError, DivergenceError):
-            agent.learn(self.recipe.total_timesteps, watch)
+        agent = self._build()
+        watch = _Stopwatch(self.recipe, self.seconds)
+        with contextlib.suppress(DivergenceError):
+            watch.train(agent)
         steps = np.array(max(1, round(agent.num_timesteps * self.seconds / watch.cpu_seconds)))
         return Record(self.seed, self._settings, versions(), pd.DataFrame(), pd.DataFrame(), {"steps": steps})
 

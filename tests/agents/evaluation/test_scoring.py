@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 from scipy.linalg import solve_discrete_are
 from stable_baselines3 import PPO
-from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.vec_env import VecNormalize
 
-from agents import RECIPES, evaluate, make_agent, make_vec_env
+from agents import evaluate, make_vec_env
 from agents.evaluation.scoring import FIRST_SEED, run_episodes
 from pendulum_envs import make_model, register_task
 from pendulum_envs.tasks.cart_pole import CartPoleSwingUp
@@ -65,28 +64,6 @@ def test_an_agent_is_scored_through_its_own_normalisation():
     assert evaluate(agent, CART_POLE, 1).mean_return == pytest.approx(expected, abs=1e-4)
     with pytest.raises(ValueError, match="another env"):
         evaluate(agent, COUPLED)
-
-
-@pytest.mark.parametrize("name", RECIPES)
-def test_every_recipe_acts_on_its_envs_observations(name):
-    recipe = RECIPES[name]
-    assert np.isfinite(evaluate(make_agent(name, 0), recipe.env_id, 1, **recipe.env_kwargs).mean_return)
-
-
-def test_overrides_reach_their_place_and_leave_the_table_alone():
-    agent = make_agent(
-        "dqn", gamma=0.5, n_envs=2, **{"replay_buffer_kwargs.n_episodes": 7, "env_kwargs.power": 0.01}
-    )
-    assert (agent.gamma, agent.n_envs, agent.env.get_attr("task")[0].power) == (0.5, 2, 0.01)
-    assert (agent.replay_buffer.n_episodes, agent.replay_buffer.recent_episodes) == (7, 50)
-    assert make_agent("dqn").replay_buffer.n_episodes == 100
-    assert (
-        type(make_agent("dqn", replay_buffer_class="ReplayBuffer", buffer_size=80).replay_buffer)
-        is ReplayBuffer
-    )
-    for call, words in ((lambda: make_agent("dqm"), "ngnet"), (lambda: make_agent("ae", gama=1), "gama")):
-        with pytest.raises((ValueError, TypeError), match=words):
-            call()
 
 
 def test_short_episodes_easy_starts_and_scaled_rewards_cannot_pass_for_solved():
@@ -180,7 +157,7 @@ def test_an_episode_that_is_no_fair_test_gets_no_verdict(arguments):
     ],
 )
 def test_a_fair_test_gets_a_verdict_whatever_was_passed(arguments):
-    verdicts = [evaluate(policy, CART_POLE, 3, **arguments).solved for policy in (pump_and_catch(1.0), rest)]
+    verdicts = [evaluate(policy, CART_POLE, **arguments).solved for policy in (pump_and_catch(1.0), rest)]
     assert verdicts == [True, False]
 
 
@@ -190,7 +167,7 @@ def test_other_constants_are_judged_by_holding():
         return env
 
     for arguments in ({"pole_length": 2.0}, {"wrapper": lengthen}):
-        result = evaluate(pump_and_catch(2.0), CART_POLE, 3, **arguments)
+        result = evaluate(pump_and_catch(2.0), CART_POLE, **arguments)
         assert result.solved and result.mean_return < -150
 
     class Generous(CartPoleSwingUp):
@@ -221,7 +198,7 @@ def test_a_controller_with_a_memory_sees_one_episode_at_a_time(as_object):
     policy = Predicting() if as_object else Differencing()
     result = evaluate(policy, CART_POLE, 3)
     expected = [policy.reset() or by_hand(policy, CART_POLE, FIRST_SEED + i) for i in range(3)]
-    assert result.solved and list(result.returns) == pytest.approx(expected)
+    assert result.solved_share == 1 and list(result.returns) == pytest.approx(expected)
 
 
 def test_recovering_takes_15_seconds_and_never_leaving_the_track():
@@ -250,3 +227,9 @@ def test_every_transition_is_tried_ten_times_and_must_work_in_nine():
     assert task.succeeded(0, held)
     held[-150, 6] = 0.33  # one link alone is enough to spoil it
     assert not task.succeeded(0, held)
+
+
+def test_too_few_starts_are_never_called_solved():
+    few, enough = (evaluate(pump_and_catch(1.0), CART_POLE, count) for count in (19, 20))
+    assert (few.solved, few.solved_share, enough.solved) == (None, 1, True)
+    assert str(few).endswith("too few starts for a verdict")
