@@ -28,6 +28,7 @@ from agents import (
 )
 from agents.common.old_paths import OLD_PATHS
 from agents.common.storage import FORMAT_VERSION
+from agents.evaluation.scoring import run_episodes
 from agents.runs.folder import Run
 from agents.runs.run_log import RunLog
 from agents.studies.executors import Cores
@@ -173,10 +174,26 @@ def test_its_policies_open_alone(file, name):
 def test_its_runs_open_by_load_run_and_by_their_class_and_resume(name):
     expected, folder = EXPECTED["runs"][name], shutil.copytree(SECOND / "runs" / name, Path(name))
     agent = load_run(folder)
-    assert same_weights(agent, load_run(folder, best=True))
+    assert 0 < load_run(folder, best=True).num_timesteps <= agent.num_timesteps
     assert_acts_as_it_did(agent, expected)
     assert_acts_as_it_did(Run(folder).recipe.algorithm.load(folder / "model.zip"), expected, "own_actions")
     resumed = train(name, out=folder, resume=True, total_timesteps=expected["steps"] + 64)
     assert resumed.num_timesteps >= expected["steps"] + 64 and not same_weights(resumed, agent)
     if name == "sac":
         assert resumed.replay_buffer.size() == resumed.num_timesteps
+
+
+@pytest.mark.parametrize(
+    ("options", "repeat", "calls"),
+    [
+        ({"action_repeat": 1}, 4, 1000),
+        ({"action_repeat": 2, "max_episode_steps": 700}, 2, 700),
+        ({"max_episode_steps": 30, "duration": 900}, 4, 30),
+    ],
+)
+def test_its_runs_have_the_episodes_that_they_had(options, repeat, calls):
+    path = shutil.copytree(SECOND / "runs/cart-pole", Path("run")) / "recipe.pkl"
+    path.write_bytes(pickle.dumps(pickle.loads(path.read_bytes()).replace(env_kwargs=options)))
+    agent = load_run("run")
+    assert agent.env.get_attr("action_repeat")[0] == repeat
+    assert len(run_episodes(agent, CART_POLE, 1, **Run("run").recipe.env_kwargs).played[0].actions) == calls

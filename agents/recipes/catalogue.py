@@ -61,8 +61,8 @@ def get_recipe(name: str | Recipe, /, **overrides: Any) -> Recipe:
 def _recipe_for_id(name: str, overrides: dict[str, Any]) -> Recipe:
     if ":" not in name and namespaced(plain_id(name)) not in gym.registry:
         close = difflib.get_close_matches(name, {*RECIPES, *map(plain_id, gym.registry)})
-        hint = f"did you mean {' or '.join(close)}?" if close else f"the recipes are {', '.join(RECIPES)}"
-        raise ValueError(f"there is no recipe or env {name!r}; {hint}")
+        hint = f"; did you mean {' or '.join(close)}?" if close else "."
+        raise ValueError(f"there is no recipe or env {name!r}{hint} The recipes are {', '.join(RECIPES)}")
     env_id = find_env(name)
     if "env_id" in overrides:
         raise ValueError(f"the env is named twice, as {name} and as {overrides['env_id']}")

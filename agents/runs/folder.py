@@ -24,7 +24,7 @@ from agents.recipes.recipe import Recipe
 from agents.runs import checkpoint
 from agents.runs.files import BEST_MODEL, EPISODES, EVALUATIONS, MODEL, RECIPE, SETTINGS, finish_replacing
 from agents.runs.history import History
-from agents.runs.migration import without_ignored_options
+from agents.runs.migration import migrated
 from agents.runs.origin import Origin
 
 _RETURN = "return.pkl"  # in the best model's archive
@@ -61,9 +61,8 @@ class Run:
         if self.origin.code_folder:  # the recipe may refer to modules beside the user's file
             sys.path.insert(0, self.origin.code_folder)
         with reading(self.folder / RECIPE):
-            self.recipe: Recipe = pickle.loads((self.folder / RECIPE).read_bytes())
-        if facts["versions"]["pendulum-rl"] == "0.1.0":
-            self.recipe = without_ignored_options(self.recipe)
+            recipe = pickle.loads((self.folder / RECIPE).read_bytes())
+        self.recipe = migrated(recipe, facts["versions"]["pendulum-rl"])
 
     @classmethod
     def create(

@@ -1,4 +1,4 @@
-"""Opens the run folders of release 0.1.0 as they were meant."""
+"""Turns the recipe in an earlier release's run folder into one that gives the same envs today."""
 
 import dataclasses
 import math
@@ -10,6 +10,53 @@ import gymnasium as gym
 from agents.recipes.recipe import Recipe
 from pendulum_envs import is_native, namespaced
 from pendulum_envs.tasks.building import build_task
+
+
+def migrated(recipe: Recipe, release: str) -> Recipe:
+    """`release` is the version that wrote the run."""
+    if not is_native(recipe.env_id):
+        return recipe
+    if release == "0.1.0":
+        recipe = _without_ignored_options(recipe)
+    if release in ("0.1.0", "0.2.0"):
+        recipe = _with_the_held_actions(_with_the_given_length(recipe))
+    return recipe
+
+
+def _with_the_given_length(recipe: Recipe) -> Recipe:
+    """A given `max_episode_steps` used to lift the id's own `duration`."""
+    scoring = dict(recipe.env_kwargs)
+    training = dict(recipe.training_env_kwargs)
+    if _needs_no_duration(scoring):
+        scoring["duration"] = -1
+    if _needs_no_duration(scoring | training):
+        training["duration"] = -1
+    return dataclasses.replace(recipe, env_kwargs=scoring, training_env_kwargs=training)
+
+
+def _needs_no_duration(options: Mapping[str, Any]) -> bool:
+    calls = options.get("max_episode_steps")
+    repeat = options.get("action_repeat", 1)
+    if calls is None:
+        return False
+    if "duration" not in options:
+        return repeat > 1
+    return 0 < calls * repeat < options["duration"]  # the sooner of the two ended an episode
+
+
+def _with_the_held_actions(recipe: Recipe) -> Recipe:
+    """`action_repeat=1` used to count as not given, so a swing-up recipe held its actions all the same."""
+
+    def without_a_repeat_of_1(options: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in options.items() if name != "action_repeat" or value != 1}
+
+    if recipe.env_kwargs.get("action_repeat", 1) != 1:
+        return recipe
+    return dataclasses.replace(
+        recipe,
+        env_kwargs=without_a_repeat_of_1(recipe.env_kwargs),
+        training_env_kwargs=without_a_repeat_of_1(recipe.training_env_kwargs),
+    )
 
 
 def _as_it_ran(env_id: str, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -29,10 +76,8 @@ def _as_it_ran(env_id: str, options: Mapping[str, Any]) -> dict[str, Any]:
     return kept
 
 
-def without_ignored_options(recipe: Recipe) -> Recipe:
-    """That release passed over some of an env's options, which now take effect or are refused."""
-    if not is_native(recipe.env_id):
-        return recipe
+def _without_ignored_options(recipe: Recipe) -> Recipe:
+    """Release 0.1.0 passed over some of an env's options, which now take effect or are refused."""
     scoring = _as_it_ran(recipe.env_id, recipe.env_kwargs)
     training = _as_it_ran(recipe.env_id, {**recipe.env_kwargs, **recipe.training_env_kwargs})
     training = {

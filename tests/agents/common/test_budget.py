@@ -6,8 +6,8 @@ from agents import load_run, make_agent, train
 
 def test_a_recipe_in_pieces_follows_one_schedule():
     agent = make_agent("dqn", 0, total_timesteps=4000, learning_starts=10**6)
-    for steps in (800, 1600):
-        agent.learn(800, reset_num_timesteps=False)
+    for steps in (640, 1280):
+        agent.learn(640, reset_num_timesteps=False)
         assert agent.exploration_rate == pytest.approx(1 - 0.95 * steps / (0.4 * 4000))
     agent.save("model")
     assert DQN.load("model").exploration_rate == agent.exploration_rate
