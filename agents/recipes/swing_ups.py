@@ -45,6 +45,7 @@ def swing_up(
         "batch_size": 1024,
         "n_epochs": 2,
         "gamma": 0.98,
+        "gae_lambda": 0.9,
         "vf_coef": 2.0,
         "ent_coef": 0.005,
         "policy_kwargs": network,
