@@ -13,7 +13,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 from torch.distributions import Distribution
 
-from agents.export.wrappers import Stage, stages_of
+from agents.export.wrappers import HARMLESS, Carried, carry_wrappers
 from agents.planning.tracking import TrajectoryController
 
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
@@ -22,15 +22,15 @@ ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiB
 @contextlib.contextmanager
 def unvalidated_distributions() -> Iterator[None]:
     """Torch's checks of a distribution's arguments branch on the data, which a graph cannot."""
-    before = Distribution._validate_args
+    was_validating = Distribution._validate_args
     Distribution.set_default_validate_args(False)
     try:
         yield
     finally:
-        Distribution.set_default_validate_args(before)
+        Distribution.set_default_validate_args(was_validating)
 
 
-def _exportable_policy(agent: Any) -> BasePolicy:
+def _exportable_policy(agent: object) -> BasePolicy:
     name = type(agent).__name__
     if isinstance(agent, TrajectoryController):
         raise TypeError(
@@ -41,7 +41,8 @@ def _exportable_policy(agent: Any) -> BasePolicy:
     if not isinstance(policy, BasePolicy):
         raise TypeError(f"export_policy takes an agent or its policy, got a {name}")
     for role in ("observation_space", "action_space"):
-        if not isinstance(space := getattr(policy, role), ARRAY_SPACES):
+        space = getattr(policy, role)
+        if not isinstance(space, ARRAY_SPACES):
             raise TypeError(f"cannot export {name}: its {role} is a {type(space).__name__}, not one array")
     inputs = inspect.signature(policy._predict).parameters
     if "lstm_states" in inputs:
@@ -57,39 +58,42 @@ def _exportable_policy(agent: Any) -> BasePolicy:
 class Controller(th.nn.Module):
     """`forward` is what gets exported. `predict` is what it must agree with: the agent's own code."""
 
-    def __init__(self, agent: Any) -> None:
+    def __init__(self, agent: BaseAlgorithm | BasePolicy, harmless: frozenset[str] = HARMLESS) -> None:
         super().__init__()
         policy = _exportable_policy(agent)
-        # An agent from `load_run` normalises in `predict`, which the stages do here.
-        self.name, self._predict = type(agent).__name__, getattr(agent, "predict_normalised", agent.predict)
+        is_agent = isinstance(agent, BaseAlgorithm)
+        stages, repeats = carry_wrappers(agent, harmless) if is_agent else Carried([], 1)
+        self.name = type(agent).__name__
+        self.repeats = repeats  # steps of the env for which the wrappers hold each action
+        self.input_space: Any = stages[0].space if stages else policy.observation_space
         self.action_space: Any = policy.action_space
-        self._stages: list[Stage] = stages_of(agent) if isinstance(agent, BaseAlgorithm) else []
-        self.input_space: Any = self._stages[0].space if self._stages else policy.observation_space
-        latest = "_last_original_obs" if self._stages else "_last_obs"
-        self.latest_observations: Any = getattr(agent, latest, None)
-        self.stages = th.nn.Sequential(*self._stages)
+        self.latest_observations: Any = getattr(agent, "_last_original_obs" if stages else "_last_obs", None)
+        self.stages: Any = th.nn.Sequential(*stages)
         # Tracing leaves its symbols in a policy. `deepcopy` would refuse one that has just been trained.
         self.policy = cloudpickle.loads(cloudpickle.dumps(policy)).to("cpu", th.float32)
+        self._agent_predict = agent.predict
         self.eval()
 
     def forward(self, observation: th.Tensor) -> th.Tensor:
-        """As `BasePolicy.predict` goes on from `_predict`."""
+        """The policy's `_predict`, and then what `BasePolicy.predict` does with its result."""
         space = self.action_space
         actions = self.policy._predict(self.stages(observation), deterministic=True)
         actions = actions.reshape(-1, *space.shape)
         if not isinstance(space, spaces.Box):
             return actions.long()
-        low, high = (th.tensor(limit, dtype=th.float32) for limit in (space.low, space.high))
+        low = th.tensor(space.low, dtype=th.float32)
+        high = th.tensor(space.high, dtype=th.float32)
         if self.policy.squash_output:
             actions = low + 0.5 * (actions + 1.0) * (high - low)
         return th.clamp(actions.float(), low, high)
 
     def predict(self, observations: np.ndarray) -> np.ndarray:
+        """The agent's actions for a batch of the env's observations."""
         observations = observations.astype(self.input_space.dtype)
-        for stage in self._stages:
-            observations = stage.original(observations)
+        for stage in self.stages:
+            observations = stage.in_numpy(observations)
         with unvalidated_distributions():
-            actions, memory = self._predict(observations, deterministic=True)
+            actions, memory = self._agent_predict(observations, deterministic=True)
         if memory is not None:
             raise TypeError(f"cannot export {self.name}: it is recurrent, and an export keeps no memory")
         return actions

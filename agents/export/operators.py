@@ -1,6 +1,5 @@
-"""Each ONNX operator as loops, for a batch of one. Integers and truth values are floats like the rest."""
+"""Each ONNX operator as loops. `c_functions.py` defines the functions in the formulas that libm lacks."""
 
-import collections
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -9,22 +8,16 @@ from typing import Any
 import numpy as np
 import onnx
 from numpy.lib.stride_tricks import sliding_window_view
-from onnx.reference import ReferenceEvaluator
 
-from agents.export.loops import Array, Program, Tensor, Value, as_tensor
-from agents.export.onnx_model import OPSET
+from agents.export.loops import Program, Tensor, Value, as_tensor
 
+_IN_LIBM = (
+    *("Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh"),
+    *("Exp", "Log", "Sqrt", "Floor", "Ceil"),
+)
 # The numbers are the operator's inputs, and after those the attributes that are named beside the formula.
-# `c_source.FUNCTIONS` defines what libm lacks.
 FORMULAS: dict[str, tuple[str, ...]] = {
-    **{
-        name: (f"{name.lower()}f({{0}})",)
-        for name in "Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Exp Log Sqrt Erf Floor Ceil".split()  # noqa: SIM905
-    },
-    **{
-        name: (f"{name.lower()}({{0}})",)
-        for name in ("Relu", "Sigmoid", "Softplus", "Softsign", "Mish", "Sign")
-    },
+    **{name: (name.lower() + "f({0})",) for name in _IN_LIBM},
     "Add": ("({0} + {1})",),
     "Sub": ("({0} - {1})",),
     "Mul": ("({0} * {1})",),
@@ -32,9 +25,10 @@ FORMULAS: dict[str, tuple[str, ...]] = {
     "Neg": ("(-{0})",),
     "Reciprocal": ("(1.0f / {0})",),
     "Abs": ("fabsf({0})",),
-    "Round": ("rintf({0})",),
-    "Max": ("larger({0}, {1})",),
-    "Min": ("smaller({0}, {1})",),
+    "Sign": ("sign({0})",),
+    "Round": ("round_to_even({0})",),
+    "Asinh": ("arc_sinh({0})",),
+    "Erf": ("error_function({0})",),
     "Less": ("(float)({0} < {1})",),
     "LessOrEqual": ("(float)({0} <= {1})",),
     "Greater": ("(float)({0} > {1})",),
@@ -45,36 +39,71 @@ FORMULAS: dict[str, tuple[str, ...]] = {
     "And": ("({0} * {1})",),
     "Or": ("larger({0}, {1})",),
     "Where": ("({0} != 0.0f ? {1} : {2})",),
+    "Relu": ("relu({0})",),
     "PRelu": ("leaky_relu({0}, {1})",),
     "LeakyRelu": ("leaky_relu({0}, {1})", "alpha"),
     "Elu": ("elu({0}, {1})", "alpha"),
     "Selu": ("({2} * elu({0}, {1}))", "alpha", "gamma"),
     "Celu": ("({1} * elu({0} / {1}, 1.0f))", "alpha"),
+    "Sigmoid": ("sigmoid({0})",),
     "HardSigmoid": ("smaller(relu({1} * {0} + {2}), 1.0f)", "alpha", "beta"),
     "HardSwish": ("hard_swish({0})",),
+    "Softplus": ("softplus({0})",),
+    "Softsign": ("softsign({0})",),
+    "Mish": ("mish({0})",),
 }
-# These only rearrange their first input, so ONNX's own implementation can rearrange the elements' places.
-MOVES = {
+# These take the place of the others where the result is an integer.
+INTEGER_FORMULAS: dict[str, tuple[str, ...]] = {
+    "Div": ("truncf({0} / {1})",),
+    "Pow": ("integer_power({0}, {1})",),
+    "Cast": ("truncf({0})",),
+}
+# These only rearrange the elements of their first input.
+REARRANGING = {
     *("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile"),
     *("Slice", "Split", "Gather", "GatherND", "GatherElements"),
 }
-# What to do with one more element, and where to start.
-SUM, LARGEST = ("{0} + {1}", 0.0), ("larger({0}, {1})", -math.inf)
-SMALLEST, PRODUCT = ("smaller({0}, {1})", math.inf), ("{0} * {1}", 1.0)
+# What a reduction does with one more element, and where it starts.
+SUM = ("{0} + {1}", 0.0)
+PRODUCT = ("{0} * {1}", 1.0)
+LARGEST = ("larger({0}, {1})", -math.inf)
+SMALLEST = ("smaller({0}, {1})", math.inf)
+
+Reduce = Callable[[Program, Tensor, Sequence[int]], Tensor]  # over some axes, which keep a length of 1
 
 
 class UnsupportedError(Exception):
     """A variant of an operator that has no loops here."""
 
 
+# Element by element.
+
+
+def _shape(program: Program, x: Tensor, *, start: int, end: int | None = None) -> np.ndarray:
+    return np.array(x.shape[start:end], np.int64)
+
+
+def _concatenate(program: Program, *parts: Value, axis: int) -> Tensor:
+    return program.concatenate(parts, axis)
+
+
+def _pairwise(formula: str, program: Program, result: Value, *others: Value) -> Value:
+    """For an operator that takes any number of inputs."""
+    for other in others:
+        result = program.apply(formula, result, other)
+    return result
+
+
 def _clip(program: Program, x: Value, low: Value | None = None, high: Value | None = None) -> Value:
-    x = x if low is None else program.apply("larger({0}, {1})", x, low)
-    return x if high is None else program.apply("smaller({0}, {1})", x, high)
+    if low is not None:
+        x = program.apply("larger({0}, {1})", x, low)
+    if high is not None:
+        x = program.apply("smaller({0}, {1})", x, high)
+    return x
 
 
-def _cast(program: Program, x: Tensor, *, to: int, **_: Any) -> Tensor:
-    kind = onnx.helper.tensor_dtype_to_np_dtype(to).kind
-    return program.apply({"f": "{0}", "b": "(float)({0} != 0.0f)"}.get(kind, "truncf({0})"), x)
+def _cast(program: Program, x: Tensor, *, to: int) -> Tensor:
+    return program.apply("(float)({0} != 0.0f)", x) if to == onnx.TensorProto.BOOL else x
 
 
 def _power(program: Program, x: Value, exponent: Value) -> Tensor:
@@ -84,29 +113,47 @@ def _power(program: Program, x: Value, exponent: Value) -> Tensor:
 
 
 def _remainder(program: Program, x: Value, divisor: Value, *, fmod: int) -> Tensor:
+    """With the sign of `x` if `fmod`, and otherwise with that of the divisor."""
     return program.apply("fmodf({0}, {1})" if fmod else "({0} - floorf({0} / {1}) * {1})", x, divisor)
+
+
+# Products of matrices.
 
 
 def _matmul(program: Program, left: Value, right: Value) -> Tensor:
     if isinstance(left, Tensor) and isinstance(right, np.ndarray) and right.ndim == 2:
         return program.dense(left, right)
-    left, right = as_tensor(left), as_tensor(right)
+    left = as_tensor(left)
+    right = as_tensor(right)
     if len(right.shape) == 1:
-        return program.reduce(*SUM, program.apply("({0} * {1})", left, right), [-1]).at(..., 0)
+        products = program.apply("({0} * {1})", left, right)
+        return program.reduce(*SUM, products, [-1]).at(..., 0)
     rows = right if len(left.shape) == 1 else right.at(..., None, slice(None), slice(None))
     products = program.apply("({0} * {1})", left.at(..., None), rows)
     return program.reduce(*SUM, products, [-2]).at(..., 0, slice(None))
 
 
-def _gemm(program: Program, left: Any, right: Any, biases: Any = 0.0, **given: Any) -> Tensor:
-    if given["transA"] or isinstance(right, Tensor) or isinstance(biases, Tensor):
+def _gemm(program: Program, left: Any, right: Any, biases: Any = 0.0, **attributes: Any) -> Tensor:
+    if attributes["transA"] or isinstance(right, Tensor) or isinstance(biases, Tensor):
         raise UnsupportedError("with weights that depend on the observation")
-    weights = right.T if given["transB"] else right
-    return program.dense(left, given["alpha"] * weights, given["beta"] * np.ravel(biases))
+    weights = right.T if attributes["transB"] else right
+    return program.dense(left, attributes["alpha"] * weights, attributes["beta"] * np.ravel(biases))
+
+
+# Reductions.
+
+
+def _folding(formula: str, start: float) -> Reduce:
+    return lambda program, x, axes: program.reduce(formula, start, x, axes)
+
+
+def _truncated(reduce: Reduce) -> Reduce:
+    return lambda program, x, axes: program.apply("truncf({0})", reduce(program, x, axes))
 
 
 def _mean(program: Program, x: Tensor, axes: Sequence[int]) -> Tensor:
-    return program.apply("({0} / {1})", program.reduce(*SUM, x, axes), math.prod(x.shape[a] for a in axes))
+    count = math.prod(x.shape[axis] for axis in axes)
+    return program.apply("({0} / {1})", program.reduce(*SUM, x, axes), count)
 
 
 def _log_sum_exp(program: Program, x: Tensor, axes: Sequence[int]) -> Tensor:
@@ -117,36 +164,51 @@ def _log_sum_exp(program: Program, x: Tensor, axes: Sequence[int]) -> Tensor:
 
 
 def _norm(program: Program, x: Tensor, axes: Sequence[int]) -> Tensor:
-    return program.apply("sqrtf({0})", program.reduce(*SUM, program.apply("square({0})", x), axes))
+    squares = program.apply("square({0})", x)
+    return program.apply("sqrtf({0})", program.reduce(*SUM, squares, axes))
 
 
-def _folding(formula: str, start: float) -> Callable[..., Tensor]:
-    return lambda program, x, axes: program.reduce(formula, start, x, axes)
+def _without_axes(x: Tensor, axes: Sequence[int]) -> Tensor:
+    return x.rearranged(lambda places: places.squeeze(tuple(axes)))
 
 
-def _reduction(reduce: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def operator(program: Program, x: Tensor, axes: Any = None, *, keepdims: int, **_: Any) -> Tensor:
-        axes = tuple(range(len(x.shape)) if axes is None or not np.size(axes) else np.ravel(axes).tolist())
+def _reduction(reduce: Reduce) -> Callable[..., Tensor]:
+    """As an ONNX operator."""
+
+    def operator(
+        program: Program, x: Tensor, axes: Any = None, *, keepdims: int, noop_with_empty_axes: int
+    ) -> Tensor:
+        axes = [] if axes is None else np.ravel(axes).tolist()
+        if not axes and not noop_with_empty_axes:
+            axes = range(len(x.shape))
         result = reduce(program, x, axes)
-        return result if keepdims else result.moved(lambda places: places.squeeze(axes))
+        return result if keepdims else _without_axes(result, axes)
 
     return operator
 
 
-def _place_of(extreme: tuple[str, float]) -> Callable[..., Tensor]:
-    def first_place(program: Program, x: Tensor, axes: Sequence[int]) -> Tensor:
-        x, places = program.reusable(x), np.indices(x.shape)[axes[0]]
-        last = x.shape[axes[0]] - 1  # what NaN gives, so that the result is always a valid index
-        hits = program.apply("({0} == {1} ? {2} : {3})", x, program.reduce(*extreme, x, axes), places, last)
-        return program.reduce(*SMALLEST, hits, axes)
+def _index_of(
+    extreme: tuple[str, float], program: Program, x: Tensor, *, axis: int, keepdims: int, **attributes: Any
+) -> Tensor:
+    """Of the first element that is the largest, or the smallest."""
+    if attributes["select_last_index"]:
+        raise UnsupportedError("with select_last_index")
+    x = program.reusable(x)
+    indices = np.indices(x.shape)[axis]
+    last_index = x.shape[axis] - 1  # what NaN gives, so that the result is always a valid index
+    extremes = program.reduce(*extreme, x, [axis])
+    candidates = program.apply("({0} == {1} ? {2} : {3})", x, extremes, indices, last_index)
+    result = program.reduce(*SMALLEST, candidates, [axis])
+    return result if keepdims else _without_axes(result, [axis])
 
-    reduce = _reduction(first_place)
-    return lambda program, x, axis, keepdims, **_: reduce(program, x, [axis], keepdims=keepdims)
+
+# Normalising layers.
 
 
 def _softmax(program: Program, x: Tensor, *, axis: int) -> Tensor:
     x = program.reusable(x)
-    powers = program.reusable(program.apply("expf({0} - {1})", x, program.reduce(*LARGEST, x, [axis])))
+    largest = program.reduce(*LARGEST, x, [axis])
+    powers = program.reusable(program.apply("expf({0} - {1})", x, largest))
     return program.apply("({0} / {1})", powers, program.reduce(*SUM, powers, [axis]))
 
 
@@ -155,65 +217,87 @@ def _log_softmax(program: Program, x: Tensor, *, axis: int) -> Tensor:
     return program.apply("({0} - {1})", x, _log_sum_exp(program, x, [axis]))
 
 
-def _layer_norm(program: Program, x: Tensor, scale: Value, bias: Value = 0.0, **given: Any) -> Tensor:
-    x, axes = program.reusable(x), range(given["axis"] % len(x.shape), len(x.shape))
+def _layer_norm(program: Program, x: Tensor, scale: Value, bias: Value = 0.0, **attributes: Any) -> Tensor:
+    x = program.reusable(x)
+    axes = range(attributes["axis"] % len(x.shape), len(x.shape))
     centred = program.apply("({0} - {1})", x, _mean(program, x, axes))
     variance = _mean(program, program.apply("square({0})", centred), axes)
-    deviation = program.apply("sqrtf({0} + {1})", variance, given["epsilon"])
+    deviation = program.apply("sqrtf({0} + {1})", variance, attributes["epsilon"])
     return program.apply("({0} / {1} * {2} + {3})", centred, deviation, scale, bias)
 
 
-def _batch_norm(program: Program, x: Tensor, *statistics: np.ndarray, epsilon: float, **_: Any) -> Tensor:
-    scale, bias, mean, variance = (each.reshape(-1, *[1] * (len(x.shape) - 2)) for each in statistics)
-    return program.apply("(({0} - {1}) * {2} + {3})", x, mean, scale / np.sqrt(variance + epsilon), bias)
+def _batch_norm(program: Program, x: Tensor, *statistics: np.ndarray, **attributes: Any) -> Tensor:
+    one_for_each_channel = (-1, *[1] * (len(x.shape) - 2))
+    scale, bias, mean, variance = (each.reshape(one_for_each_channel) for each in statistics)
+    gain = scale / np.sqrt(variance + attributes["epsilon"])
+    return program.apply("(({0} - {1}) * {2} + {3})", x, mean, gain, bias)
+
+
+# Sliding windows.
+
+
+def _padded(program: Program, x: Tensor, pads: Sequence[int], fill: float) -> Tensor:
+    """`pads` has the margin before each axis of an image, and then the margin after each."""
+    sizes = x.shape[2:]
+    before = pads[: len(sizes)]
+    after = pads[len(sizes) :]
+    padded_sizes = np.sum([before, sizes, after], axis=0).tolist()
+    padded = program.new((*x.shape[:2], *padded_sizes), fill)
+    inside = [slice(margin, margin + size) for margin, size in zip(before, sizes, strict=True)]
+    program.assign(padded.at(..., *inside), x)
+    return padded
 
 
 def _windows(
-    program: Program, x: Tensor, kernel: Sequence[int], fill: float, given: dict[str, Any]
+    program: Program, x: Tensor, kernel: Sequence[int], fill: float, attributes: dict[str, Any]
 ) -> Tensor:
     """Indexed by batch, channel, the window's position, and the place within the window."""
-    if given.get("ceil_mode") or given["auto_pad"] not in (b"NOTSET", b"VALID"):
+    if attributes.get("ceil_mode") or attributes["auto_pad"] not in (b"NOTSET", b"VALID"):
         raise UnsupportedError("with ceil_mode or automatic padding")
-    rank, sizes, x = len(kernel), x.shape[2:], program.reusable(x)
-    strides, dilations = given.get("strides", [1] * rank), given.get("dilations", [1] * rank)
-    if any(pads := given.get("pads", [])):
-        padded = program.new(
-            (*x.shape[:2], *np.sum([pads[:rank], sizes, pads[rank:]], axis=0).tolist()), fill
-        )
-        program.assign(padded.at(..., *(slice(pads[i], pads[i] + sizes[i]) for i in range(rank))), x)
-        x = padded
+    rank = len(kernel)
+    strides = attributes.get("strides", [1] * rank)
+    dilations = attributes.get("dilations", [1] * rank)
+    x = program.reusable(x)
+    if any(attributes.get("pads", [])):
+        x = _padded(program, x, attributes["pads"], fill)
     spans = [(size - 1) * dilation + 1 for size, dilation in zip(kernel, dilations, strict=True)]
-    windows = x.moved(lambda places: sliding_window_view(places, spans, tuple(range(2, 2 + rank))))  # type: ignore[call-overload]
+    image_axes: Any = tuple(range(2, 2 + rank))
+    windows = x.rearranged(lambda places: sliding_window_view(places, spans, image_axes))
     return windows.at(..., *(slice(None, None, step) for step in (*strides, *dilations)))
 
 
-def _convolution(program: Program, x: Tensor, weights: Any, biases: Any = 0.0, **given: Any) -> Tensor:
+def _convolution(program: Program, x: Tensor, weights: Any, biases: Any = 0.0, **attributes: Any) -> Tensor:
     """A dense layer on each window."""
-    if given["group"] != 1 or isinstance(weights, Tensor):
+    if attributes["group"] != 1 or isinstance(weights, Tensor):
         raise UnsupportedError("with groups, or with weights that depend on the observation")
-    windows = _windows(program, x, weights.shape[2:], 0.0, given)
-    windows = windows.moved(lambda places: np.moveaxis(places, 1, weights.ndim - 1))
-    inputs = windows.reshaped(*windows.shape[: weights.ndim - 1], -1)
+    windows = _windows(program, x, weights.shape[2:], 0.0, attributes)
+    n_outer_axes = weights.ndim - 1  # the batch, and the window's position
+    windows = windows.rearranged(lambda places: np.moveaxis(places, 1, n_outer_axes))
+    inputs = windows.reshaped(*windows.shape[:n_outer_axes], -1)
     outputs = program.dense(inputs, weights.reshape(len(weights), -1).T, biases)
-    return outputs.moved(lambda places: np.moveaxis(places, -1, 1))
+    return outputs.rearranged(lambda places: np.moveaxis(places, -1, 1))
 
 
-def _max_pool(program: Program, x: Tensor, *, kernel_shape: list[int], **given: Any) -> Tensor:
-    windows = _windows(program, x, kernel_shape, -math.inf, given)
-    return _reduction(_folding(*LARGEST))(program, windows, range(-len(kernel_shape), 0), keepdims=0)
+def _max_pool(program: Program, x: Tensor, *, kernel_shape: list[int], **attributes: Any) -> Tensor:
+    windows = _windows(program, x, kernel_shape, -math.inf, attributes)
+    window_axes = range(-len(kernel_shape), 0)
+    return _without_axes(program.reduce(*LARGEST, windows, window_axes), window_axes)
 
 
-def _average_pool(program: Program, x: Tensor, *, kernel_shape: list[int], **given: Any) -> Tensor:
-    if any(given.get("pads", [])) and not given["count_include_pad"]:
+def _average_pool(program: Program, x: Tensor, *, kernel_shape: list[int], **attributes: Any) -> Tensor:
+    if any(attributes.get("pads", [])) and not attributes["count_include_pad"]:
         raise UnsupportedError("with padding that does not count")
-    windows = _windows(program, x, kernel_shape, 0.0, given)
-    return _reduction(_mean)(program, windows, range(-len(kernel_shape), 0), keepdims=0)
+    windows = _windows(program, x, kernel_shape, 0.0, attributes)
+    window_axes = range(-len(kernel_shape), 0)
+    return _without_axes(_mean(program, windows, window_axes), window_axes)
 
 
 # Each takes the program, the operator's inputs, and its attributes by name.
 OPERATORS: dict[str, Callable[..., Value]] = {
-    "Shape": lambda program, x, start, end=None: np.array(x.shape[start:end], np.int64),
-    "Concat": lambda program, *parts, axis: program.join(parts, axis),
+    "Shape": _shape,
+    "Concat": _concatenate,
+    "Max": functools.partial(_pairwise, "larger({0}, {1})"),
+    "Min": functools.partial(_pairwise, "smaller({0}, {1})"),
     "Clip": _clip,
     "Cast": _cast,
     "Pow": _power,
@@ -227,8 +311,8 @@ OPERATORS: dict[str, Callable[..., Value]] = {
     "ReduceMean": _reduction(_mean),
     "ReduceL2": _reduction(_norm),
     "ReduceLogSumExp": _reduction(_log_sum_exp),
-    "ArgMax": _place_of(LARGEST),
-    "ArgMin": _place_of(SMALLEST),
+    "ArgMax": functools.partial(_index_of, LARGEST),
+    "ArgMin": functools.partial(_index_of, SMALLEST),
     "Softmax": _softmax,
     "LogSoftmax": _log_softmax,
     "LayerNormalization": _layer_norm,
@@ -237,63 +321,9 @@ OPERATORS: dict[str, Callable[..., Value]] = {
     "MaxPool": _max_pool,
     "AveragePool": _average_pool,
 }
-
-
-def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
-    defaults = [each.default_value for each in onnx.defs.get_schema(node.op_type, OPSET).attributes.values()]
-    return {
-        each.name: onnx.helper.get_attribute_value(each) for each in (*defaults, *node.attribute) if each.name
-    }
-
-
-def _evaluate(node: onnx.NodeProto, *inputs: Any) -> list[Any]:
-    """In NumPy. The inputs get names of their own, since a node may read one value twice."""
-    names = [name and f"input {number}" for number, name in enumerate(node.input)]
-    alone = onnx.helper.make_node(node.op_type, names, node.output)
-    alone.attribute.extend(node.attribute)
-    feeds = {name: value for name, value in zip(names, inputs, strict=True) if name}
-    return list(ReferenceEvaluator(alone, opsets={"": OPSET}).run(None, feeds))
-
-
-def _lower_node(program: Program, node: onnx.NodeProto, inputs: list[Any]) -> list[Any]:
-    kind = node.op_type
-    if not any(isinstance(value, Tensor) for value in inputs):
-        return _evaluate(node, *inputs)
-    if kind in MOVES:
-        x, *indices = inputs
-        if any(isinstance(value, Tensor) for value in indices):
-            raise UnsupportedError("with indices that depend on the observation")
-
-        def move(output: int, places: np.ndarray) -> np.ndarray:
-            return _evaluate(node, places, *indices)[output]
-
-        return [x.moved(functools.partial(move, output)) for output in range(len(node.output))]
-    if kind in FORMULAS:
-        formula, *names = FORMULAS[kind]
-        return [program.apply(formula, *inputs, *(_attributes(node)[name] for name in names))]
-    if kind in OPERATORS:
-        return [OPERATORS[kind](program, *inputs, **_attributes(node))]
-    raise UnsupportedError()
-
-
-def lower(model: onnx.ModelProto, observation_shape: Sequence[int]) -> Program:
-    graph, program = model.graph, Program()
-    values: dict[str, Any] = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
-    observation = Array(math.prod(observation_shape), "observation")
-    values |= {"": None, "observation": Tensor.of(observation, (1, *observation_shape))}
-    readers = collections.Counter(name for node in graph.node for name in node.input)
-    for node in graph.node:
-        try:
-            if missing := [name for name in node.input if name not in values]:
-                raise UnsupportedError(f"on the further output {missing[0]} of another")
-            outputs = _lower_node(program, node, [values[name] for name in node.input])
-        except UnsupportedError as variant:
-            what = f"{node.op_type} {variant}".strip()
-            raise ValueError(f"cannot write the operator {what} in C; export to .onnx instead") from None
-        for name, value in zip(node.output, outputs, strict=False):
-            values[name] = (
-                program.reusable(value) if isinstance(value, Tensor) and readers[name] > 1 else value
-            )
-    action = as_tensor(values["action"])
-    program.assign(Tensor.of(Array(math.prod(action.shape), "action"), action.shape), action)
-    return program
+# These take the place of the others where the result is an integer.
+INTEGER_OPERATORS: dict[str, Callable[..., Value]] = {
+    "ReduceMean": _reduction(_truncated(_mean)),
+    "ReduceL2": _reduction(_truncated(_norm)),
+    "ReduceLogSumExp": _reduction(_truncated(_log_sum_exp)),
+}

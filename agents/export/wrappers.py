@@ -1,149 +1,194 @@
-"""What lies between an env's observation and its agent: each wrapper goes inside, or is refused by name."""
+"""Each wrapper between an env and its agent goes inside the file, is known to be harmless, or is refused."""
 
-import copy
-import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
-import gymnasium as gym
-import numpy as np
-import torch as th
-from gymnasium.wrappers import FrameStackObservation, NormalizeObservation
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-from stable_baselines3.common.vec_env import (
-    DummyVecEnv,
-    VecEnv,
-    VecEnvWrapper,
-    VecNormalize,
-    VecTransposeImage,
+
+from agents.common.wrappers import (
+    CUSTOM,
+    UnreachableEnvsError,
+    batch_wrappers,
+    check_has_its_normalisers,
+    class_name,
+    trained_behind,
+    wrappers_of_each_env,
 )
+from agents.export.stages import ChannelsFirst, Normalise, Stage
 
-_CHANGING = (gym.ObservationWrapper, gym.ActionWrapper, FrameStackObservation)
-_OTHERWISE = "Export agent.policy, and do that wrapper's work around the file"
-
-
-class Stage(th.nn.Module):
-    """A wrapper's work on a batch of observations from `space`."""
-
-    space: Any
-
-    def original(self, observations: np.ndarray) -> np.ndarray:
-        """The same in NumPy, as the wrapper does it."""
-        raise NotImplementedError
-
-
-class Normalise(Stage):
-    def __init__(self, space: gym.Space, statistics: Any, epsilon: float, limit: float = math.inf) -> None:
-        super().__init__()
-        self.space, self.limit = space, float(limit)
-        self.mean, self.deviation = np.array(statistics.mean, float), np.sqrt(statistics.var + epsilon)
-
-    def forward(self, observations: th.Tensor) -> th.Tensor:
-        # A mean that is large beside its deviation has more digits than one float32 holds.
-        coarse = self.mean.astype(np.float32)
-        parts = coarse, self.mean - coarse, self.deviation
-        coarse_mean, fine_mean, deviation = (th.tensor(part, dtype=th.float32) for part in parts)
-        return ((observations - coarse_mean - fine_mean) / deviation).clamp(-self.limit, self.limit)
-
-    def original(self, observations: np.ndarray) -> np.ndarray:
-        return ((observations - self.mean) / self.deviation).clip(-self.limit, self.limit).astype(np.float32)
+# The names are those of `class_name`, so no subclass or namesake is among them.
+CARRIED = frozenset({"VecNormalize", "NormalizeObservation", "VecTransposeImage", "RepeatAction"})
+# These leave observations, actions and the time between them alone.
+HARMLESS = frozenset(
+    {
+        # Gymnasium's, of episodes and checks
+        *("TimeLimit", "Autoreset", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics"),
+        # of rewards
+        *("RewardWrapper", "TransformReward", "ClipReward", "NormalizeReward"),
+        # and of rendering
+        *("RecordVideo", "RenderCollection", "HumanRendering", "AddWhiteNoise", "ObstructView"),
+        # SB3's
+        *("Monitor", "VecMonitor", "VecCheckNan", "VecVideoRecorder", "ClipRewardEnv"),
+        # Ours
+        *("ReportingVecEnv", "SwingUpTraining", "FlawedTraining", "EndWhenBlank"),
+    }
+)
+_OTHERWISE = "export agent.policy, and do that wrapper's work around the file"
 
 
-class ChannelsFirst(Stage):
-    def __init__(self, space: gym.Space) -> None:
-        super().__init__()
-        self.space = space
+class Wrapper(NamedTuple):
+    """What export needs to know of one wrapper."""
 
-    def forward(self, observations: th.Tensor) -> th.Tensor:
-        return observations.permute(0, 3, 1, 2)
-
-    def original(self, observations: np.ndarray) -> np.ndarray:
-        return VecTransposeImage.transpose_image(observations)
+    name: str
+    changed_space: str | None = None  # "observations" or "actions"
+    stage: Stage | None = None
+    repeats: int = 1  # steps of the inner env for each action
+    is_new: bool = False  # a normaliser whose statistics have not seen a step
 
 
-def stages_of(agent: BaseAlgorithm) -> list[Stage]:
-    """From the env outwards."""
-    # SB3 notes `_last_original_obs` only behind a `VecNormalize`, unless the agent is off-policy.
-    was_normalised = agent._last_original_obs is not None and not isinstance(agent, OffPolicyAlgorithm)
-    if was_normalised and agent.get_vec_normalize_env() is None:
-        raise ValueError(
-            f"this {type(agent).__name__} was trained behind a VecNormalize, whose statistics a model file "
-            "lacks. Load it with env=VecNormalize.load(...), or export agent.policy to do without them"
-        )
-    stages: list[Stage] = []
-    for wrapper, inner in _wrappers(agent.env):
-        space = inner.observation_space
-        if type(wrapper) is VecNormalize:
-            if wrapper.norm_obs:
-                stages.insert(0, Normalise(space, wrapper.obs_rms, wrapper.epsilon, wrapper.clip_obs))
-        elif type(wrapper) is NormalizeObservation:
-            stages.insert(0, Normalise(space, wrapper.obs_rms, wrapper.epsilon))
-        elif type(wrapper) is VecTransposeImage:
-            if not wrapper.skip:
-                stages.insert(0, ChannelsFirst(space))
-        elif changed := _what_it_changes(wrapper, inner):
+class Carried(NamedTuple):
+    """What the wrappers add to an export."""
+
+    stages: list[Stage]  # from the env outwards
+    repeats: int  # steps of the env for each action
+
+
+def harmless_names(declared: Iterable[type | str]) -> frozenset[str]:
+    """Those of `HARMLESS`, and those of the user's wrappers."""
+    if isinstance(declared, type | str):
+        raise TypeError(f"harmless must be a list of wrappers' classes or their names, got {declared!r}")
+    names = set()
+    for wrapper in declared:
+        if isinstance(wrapper, type):
+            names.add(class_name(wrapper))
+        elif isinstance(wrapper, str):
+            names |= {wrapper, CUSTOM + wrapper}
+        else:
+            raise TypeError(f"harmless takes wrappers' classes or their names, got {wrapper!r}")
+    if names & CARRIED:
+        raise ValueError(f"{min(names & CARRIED)} is not harmless: export takes it into the file")
+    return HARMLESS | names
+
+
+def carry_wrappers(agent: BaseAlgorithm, harmless: frozenset[str] = HARMLESS) -> Carried:
+    """Raises an error unless the file can do all that the agent's wrappers do."""
+    around_batch, around_each_env = _present_wrappers(agent)
+    chains = [_without_harmless([*around_batch, *wrappers], harmless) for wrappers in around_each_env]
+    _check_all_alike(chains)
+    wrappers = chains[0]  # each env has statistics of its own in `NormalizeObservation`; we take the first's
+    _check_none_is_lost(agent, wrappers, harmless)
+    stages = []
+    repeats = 1
+    for wrapper in reversed(wrappers):
+        repeats *= wrapper.repeats
+        if wrapper.stage is not None:
+            stages.append(wrapper.stage)
+    return Carried(stages, repeats)
+
+
+def _present_wrappers(agent: BaseAlgorithm) -> tuple[list[Wrapper], list[list[Wrapper]]]:
+    """Those around the batch, and those around each env. Without envs, the agent must remember its own."""
+    env = agent.get_env()
+    around_batch = []
+    obstacle = "it has no env"
+    if env is not None:
+        around_batch = batch_wrappers(env, _describe)
+        try:
+            return around_batch, wrappers_of_each_env(env, _describe)
+        except UnreachableEnvsError as error:
+            obstacle = str(error)
+    if hasattr(agent, "trained_behind"):
+        return around_batch, [[]]
+    check_has_its_normalisers(agent)  # which may know more
+    raise ValueError(
+        f"cannot export this {type(agent).__name__}: {obstacle}, and the model does not tell which wrappers "
+        "it was trained behind. Give it an env that is wrapped as in training, with load(..., env=) or "
+        "set_env; or export agent.policy, which takes what predict takes"
+    )
+
+
+def _describe(wrapper: Any, inner: Any) -> Wrapper:
+    name = class_name(type(wrapper))
+    space = inner.observation_space
+    if name == "VecNormalize":
+        stage = Normalise(space, wrapper.obs_rms, wrapper.epsilon, wrapper.clip_obs)
+        return Wrapper(name, stage=stage, is_new=_is_new(wrapper.obs_rms, wrapper.num_envs))
+    if name == "NormalizeObservation":
+        stage = Normalise(space, wrapper.obs_rms, wrapper.epsilon)
+        return Wrapper(name, stage=stage, is_new=_is_new(wrapper.obs_rms, 1))
+    if name == "VecTransposeImage":
+        return Wrapper(name, stage=ChannelsFirst(space))
+    if name == "RepeatAction":
+        return Wrapper(name, repeats=int(wrapper.num_repeats))
+    if wrapper.action_space != inner.action_space:
+        return Wrapper(name, changed_space="actions")
+    if wrapper.observation_space.shape != space.shape:
+        return Wrapper(name, changed_space="observations")
+    return Wrapper(name)
+
+
+def _is_new(statistics: Any, n_envs: int) -> bool:
+    """Whether they have seen one reset at the most. Those that were assigned have seen nothing, but count."""
+    if statistics.count < 1:
+        return bool((statistics.mean == 0).all() and (statistics.var == 1).all())
+    return statistics.count < n_envs + 1
+
+
+def _without_harmless(wrappers: list[Wrapper], harmless: frozenset[str]) -> list[Wrapper]:
+    """Those that the file carries. Any other must be harmless."""
+    for wrapper in wrappers:
+        if wrapper.changed_space:
             raise ValueError(
-                f"cannot export {type(wrapper).__name__}, which changes the {changed}. {_OTHERWISE}"
+                f"cannot export {wrapper.name}, which changes the {wrapper.changed_space}. "
+                f"Instead, {_OTHERWISE}"
             )
-    return stages
+        if wrapper.name not in CARRIED and wrapper.name not in harmless:
+            raise ValueError(
+                f"cannot export {wrapper.name}, which may change observations or actions. "
+                f"{_advice(wrapper.name)}"
+            )
+    return [wrapper for wrapper in wrappers if wrapper.name in CARRIED]
 
 
-def _wrappers(env: Any) -> Iterator[tuple[Any, Any]]:
-    """Each wrapper with the env that it wraps, from the agent inwards. The first env stands for all."""
-    while isinstance(env, VecEnvWrapper):
-        yield env, env.venv
-        env = env.venv
-    if isinstance(env, DummyVecEnv):
-        env = env.envs[0]
-        while isinstance(env, gym.Wrapper):
-            yield env, env.env
-            env = env.env
-    elif isinstance(env, VecEnv) and any(env.env_is_wrapped(kind, 0)[0] for kind in _CHANGING):  # type: ignore[type-abstract]
-        raise ValueError(
-            f"cannot export a wrapper that changes observations or actions inside a {type(env).__name__}: "
-            f"{env.env_method('__str__', indices=0)[0]}. {_OTHERWISE}"
-        )
+def _advice(name: str) -> str:
+    name = name.removeprefix(CUSTOM)
+    return (
+        f'If it leaves both alone, say so with harmless=["{name}"] (--harmless "{name}"). '
+        f"If not, {_OTHERWISE}"
+    )
 
 
-def _what_it_changes(wrapper: Any, inner: Any) -> str | None:
-    if isinstance(wrapper, gym.ActionWrapper) or wrapper.action_space != inner.action_space:
-        return "actions"
-    if (
-        isinstance(wrapper, (*_CHANGING, VecNormalize))
-        or wrapper.observation_space != inner.observation_space
-    ):
-        return "observations"
-    is_a_librarys = type(wrapper).__module__.startswith(("gymnasium.", "stable_baselines3.", "agents."))
-    return None if is_a_librarys or _passes_observations_on(wrapper, inner) else "observations"
+def _check_all_alike(chains: list[list[Wrapper]]) -> None:
+    def summary(wrappers: list[Wrapper]) -> list[str]:
+        return [each.name if each.repeats == 1 else f"{each.name}({each.repeats})" for each in wrappers]
+
+    for index, chain in enumerate(chains):
+        if summary(chain) != summary(chains[0]):
+            raise ValueError(
+                f"cannot export envs that are wrapped differently: env 0 is behind {summary(chains[0])}, "
+                f"and env {index} behind {summary(chain)}. Use set_env with the env that the file is for"
+            )
 
 
-class _StillEnv(gym.Env):
-    """Always gives the same observation."""
-
-    def __init__(self, like: Any) -> None:
-        self.observation_space, self.action_space = copy.deepcopy((like.observation_space, like.action_space))
-        self.observation_space.seed(0)
-        self.observation = self.observation_space.sample()
-
-    def reset(self, **kwargs: Any) -> Any:
-        return self.observation.copy(), {}
-
-    def step(self, action: Any) -> Any:
-        return self.observation.copy(), 0.0, False, False, {}
-
-
-def _passes_observations_on(wrapper: Any, inner: Any) -> bool:
-    """Tried on a copy of the wrapper around a stand-in, since the env itself may be a real rig."""
-    still, count = _StillEnv(inner), inner.num_envs if isinstance(inner, VecEnv) else 0
-    stand_in = DummyVecEnv([lambda: _StillEnv(inner)] * count) if count else still
-    action, trial = still.action_space.sample(), object.__new__(type(wrapper))
-    # `deepcopy` loses its way in a `VecEnvWrapper` itself, and in the table that it keeps of its class.
-    own = {name: value for name, value in vars(wrapper).items() if name != "class_attributes"}
-    try:
-        vars(trial).update(vars(wrapper) | copy.deepcopy(own, {id(inner): stand_in, id(wrapper): trial}))
-        trial.reset()
-        observation = trial.step(np.array([action] * count) if count else action)[0]
-    except Exception:  # it needs more of its env than a stand-in has; its spaces are all that we know
-        return True
-    return np.allclose(observation, still.observation)
+def _check_none_is_lost(agent: BaseAlgorithm, carried: list[Wrapper], harmless: frozenset[str]) -> None:
+    """A model file keeps neither its wrappers nor their statistics."""
+    check_has_its_normalisers(agent)
+    subject = f"this {type(agent).__name__}"
+    carried_names = {wrapper.name for wrapper in carried}
+    for name in trained_behind(agent):
+        if name in CARRIED and name not in carried_names:
+            raise ValueError(
+                f"{subject} was trained behind a {name}, which it lacks now. "
+                "Give it an env that is wrapped as in training, with load(..., env=) or set_env"
+            )
+        if name not in CARRIED and name not in harmless:
+            raise ValueError(
+                f"{subject} was trained behind {name}, which may change observations or actions. "
+                f"{_advice(name)}"
+            )
+    for wrapper in carried:
+        if wrapper.is_new and agent.num_timesteps > 0:
+            raise ValueError(
+                f"{subject} has learned, but its {wrapper.name} is new: a model file lacks the statistics. "
+                "Give it the wrapper from its training, or that wrapper's obs_rms"
+            )
