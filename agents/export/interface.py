@@ -11,6 +11,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from agents.batch.vec_env import make_vec_env
+from agents.common.scoring_env import recipes_scoring_env
 from agents.common.wrappers import can_be_asked
 from agents.export.controller import Controller
 from pendulum_envs import is_native
@@ -103,10 +104,10 @@ def _scoring_env(agent: Any) -> VecEnv | None:
     """A recipe may train in an env that holds each action for longer than the one that it is scored on."""
     if not isinstance(agent, BaseAlgorithm):
         return None
-    scoring_env = getattr(agent, "scoring_env", None)
+    env = agent.get_env()
+    scoring_env = getattr(agent, "scoring_env", None) if env is None else recipes_scoring_env(env)
     if scoring_env and is_native(scoring_env["env_id"]):  # to make any other env might switch on a rig
         return make_vec_env(scoring_env["env_id"], **scoring_env["env_kwargs"])
-    env = agent.get_env()
     return env if env is not None and can_be_asked(env) else None
 
 

@@ -8,16 +8,10 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from agents import (
-    RECIPES,
-    evaluate,
-    make_agent,
-)
+from agents import RECIPES, evaluate, make_agent
 from agents.cli.commands import app
 from agents.runs.folder import Run
-from tests.agents.export.helpers import (
-    compiled,
-)
+from tests.agents.export.helpers import compiled
 from tests.helpers import CART_POLE
 
 

@@ -15,9 +15,7 @@ from sb3_contrib import QRDQN, TQC
 from stable_baselines3 import DQN, PPO, SAC, TD3
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
-from agents import (
-    export_policy,
-)
+from agents import export_policy
 from agents.ngnet.policy import NGnetPolicy
 
 STRICT = ["-std=c99", "-O2", "-Wall", "-Wextra", "-pedantic", "-Werror", "-Wdouble-promotion", "-Wshadow"]

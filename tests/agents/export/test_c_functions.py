@@ -7,11 +7,7 @@ import pytest
 import scipy.special
 
 from agents.export import c_functions
-from tests.agents.export.helpers import (
-    build_for_avr,
-    compiled,
-    needs_avr_gcc,
-)
+from tests.agents.export.helpers import build_for_avr, compiled, needs_avr_gcc
 
 ORACLES = {
     "round_to_even(x)": np.rint,

@@ -7,9 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from agents.export import c_loops
-from tests.agents.export.helpers import (
-    STRICT,
-)
+from tests.agents.export.helpers import STRICT
 
 
 def test_every_float_is_written_exactly():

@@ -2,9 +2,7 @@
 
 import pytest
 
-from tests.agents.export.helpers import (
-    assert_refused,
-)
+from tests.agents.export.helpers import assert_refused
 
 
 @pytest.mark.parametrize(

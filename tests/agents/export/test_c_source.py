@@ -10,16 +10,8 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3 import A2C
 
-from agents import (
-    export_policy,
-    make_vec_env,
-)
-from tests.agents.export.helpers import (
-    STRICT,
-    compiled,
-    small,
-    vectors,
-)
+from agents import export_policy, make_vec_env
+from tests.agents.export.helpers import STRICT, compiled, small, vectors
 from tests.helpers import CART_POLE
 
 

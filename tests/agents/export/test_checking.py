@@ -9,11 +9,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from agents.export import operators
 from agents.export.checking import check_against_predict
 from agents.export.controller import Controller
-from tests.agents.export.helpers import (
-    assert_refused,
-    small,
-    vectors,
-)
+from tests.agents.export.helpers import assert_refused, small, vectors
 
 
 def test_the_check_allows_either_side_of_a_rare_tie_and_nothing_else():

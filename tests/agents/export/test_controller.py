@@ -6,15 +6,8 @@ from gymnasium import spaces
 from sb3_contrib import MaskablePPO, RecurrentPPO
 from stable_baselines3 import A2C, DQN
 
-from agents import (
-    TrajectoryController,
-)
-from tests.agents.export.helpers import (
-    Plain,
-    assert_refused,
-    small,
-    vectors,
-)
+from agents import TrajectoryController
+from tests.agents.export.helpers import Plain, assert_refused, small, vectors
 
 
 def diverged():

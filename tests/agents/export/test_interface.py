@@ -9,12 +9,7 @@ from gymnasium import wrappers
 from stable_baselines3 import A2C
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from agents import (
-    PlannedPPO,
-    export_policy,
-    make_agent,
-    make_vec_env,
-)
+from agents import PlannedPPO, Recipe, export_policy, make_agent, make_vec_env
 from agents.export.controller import Controller
 from agents.export.interface import find_interface
 from tests.agents.export.helpers import small, vectors
@@ -36,9 +31,16 @@ def with_attributes(**attributes):
     return env
 
 
+def moved_to(env):
+    agent = make_agent("cart-pole", 0, n_envs=64)
+    agent.set_env(env)
+    return agent
+
+
 PERIODS = {
     "a recipe that trains with longer holds": (lambda: make_agent("cart-pole", 0, n_envs=64), 0.01),
     "its model file": (lambda: reloaded(make_agent("cart-pole", 0, n_envs=64)), 0.01),
+    "moved to another plant": (lambda: moved_to(make_vec_env(CART_POLE, 64, dt=0.02)), 0.02),
     "a recipe with a repeat": (lambda: make_agent("ae-pixels", 0), 0.08),
     "a plan": (lambda: PlannedPPO("MlpPolicy", make_vec_env(PENDUBOT), control_period=0.005), 0.005),
     "our batch": (lambda: small(A2C, make_vec_env(CART_POLE, dt=0.1, action_repeat=3)), 0.3),
@@ -70,10 +72,10 @@ def test_a_wrapper_that_repeats_actions_lengthens_the_period():
 
 
 def test_no_foreign_env_is_made_for_its_period(monkeypatch):
-    agent = small(A2C, "Pendulum-v1")
-    agent.scoring_env = {"env_id": "Pendulum-v1", "env_kwargs": {}}
+    agent = Recipe("Pendulum-v1", A2C, {"policy": "MlpPolicy"}, 100).build(0)
     monkeypatch.setattr(gym.envs.classic_control.PendulumEnv, "__init__", pytest.fail)
     assert interface_of(agent).period == 0.05
+    assert interface_of(reloaded(agent)).period is None
 
 
 def test_every_output_has_the_period_and_the_units(convert_once):

@@ -8,17 +8,10 @@ import pytest
 import torch as th
 from gymnasium import spaces
 
-from agents import (
-    export_policy,
-)
+from agents import export_policy
 from agents.export import c_source, lowering, runtimes
 from agents.export.interface import Interface
-from tests.agents.export.helpers import (
-    assert_refused,
-    compiled,
-    in_onnxruntime,
-    with_features,
-)
+from tests.agents.export.helpers import assert_refused, compiled, in_onnxruntime, with_features
 
 
 def integer_arithmetic(x):

@@ -3,10 +3,7 @@
 import numpy as np
 import torch as th
 
-from tests.agents.export.helpers import (
-    assert_refused,
-    with_features,
-)
+from tests.agents.export.helpers import assert_refused, with_features
 
 
 def test_a_branch_on_a_tensor_is_refused():

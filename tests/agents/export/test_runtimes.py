@@ -7,9 +7,7 @@ import pytest
 from gymnasium import spaces
 from stable_baselines3 import A2C
 
-from agents import (
-    export_policy,
-)
+from agents import export_policy
 from agents.export import operators, runtimes
 from tests.agents.export.helpers import assert_refused, needs_avr_gcc, small, vectors
 

@@ -17,12 +17,7 @@ from stable_baselines3.common.vec_env import (
     VecNormalize,
 )
 
-from agents import (
-    RECIPES,
-    FastPPO,
-    export_policy,
-    make_vec_env,
-)
+from agents import RECIPES, FastPPO, export_policy, make_vec_env
 from agents.export.controller import Controller
 from agents.export.wrappers import carry_wrappers, harmless_names
 from tests.agents.export.helpers import Plain, assert_refused, in_onnxruntime, small, stirred, vectors
