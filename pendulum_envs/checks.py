@@ -15,6 +15,7 @@ def check_number(name: str, value: Any, low: float = -math.inf, high: float = ma
 
 
 def check_positive(name: str, value: Any) -> None:
+    """A finite number above 0."""
     check_number(name, value)
     if value <= 0:
         raise ValueError(f"{name} must be positive, got {value}")
@@ -30,6 +31,7 @@ def check_count(name: str, value: Any, low: int = 1, high: float = math.inf) -> 
 
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    """One of `choices`."""
     if value not in list(choices):
         raise ValueError(f"{name} must be one of {', '.join(map(str, choices))}; got {value!r}")
 

@@ -11,5 +11,8 @@ __all__ = ["Stepper", "aligned_zeros", "kernel", "llvm_function", "run_in_parts"
 
 
 def stepper_for(envs: Sequence[SimulatorInterface]) -> Stepper:
-    """What `try_step` takes, for envs or batches with continuous actions and no pixels."""
+    """What `try_step` takes. Take a new one after any assignment to the envs.
+
+    :param envs: Unwrapped envs or batches, with continuous actions, no pixels, and spaces of the same size.
+    """
     return Stepper.of([env._simulator for env in envs])

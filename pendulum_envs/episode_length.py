@@ -1,48 +1,97 @@
-"""When an episode is truncated: by `duration`, which counts steps of the physics, or `max_episode_steps`.
+"""An episode is truncated after `max_episode_steps` calls of `step`, or `duration` steps of the physics.
 
-What the user gives holds. If neither is given, the episode lasts as long as its id was registered with.
+`max_episode_steps` is Gymnasium's, and by default the id's length. A `duration` that is left out sets no
+limit. But a repeated action must not make an episode longer, so with `action_repeat` it is the id's length.
 """
 
-import inspect
 import math
+from dataclasses import dataclass
+from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 from pendulum_envs.checks import check_count
 
+NO_LIMIT = -1  # as Gymnasium spells it
+
 
 class Registered(int):
-    """A length that came with the id, as opposed to one that the user gave."""
+    """Files of release 0.2.0 hold an id's length as one of these. Nothing makes new ones."""
 
     dtype = np.dtype(int)  # or Gymnasium 1.2 does not take it for a whole number
 
 
-def limit_of_gym_make() -> int | None:
-    """The `max_episode_steps` of the `gym.make` that is building this env, if one is.
-
-    Gymnasium keeps that argument for its `TimeLimit`, and has no other way to tell the env of it.
-    """
-    frame = inspect.currentframe()
-    while frame and frame.f_code is not gym.make.__code__:
-        frame = frame.f_back
-    if frame is None:
-        return None
-    return frame.f_locals["max_episode_steps"] or frame.f_locals["env_spec"].max_episode_steps or -1
+def _limit(steps: int) -> float:
+    return math.inf if steps == NO_LIMIT else steps
 
 
-def episode_limits(duration: int, action_repeat: int, max_episode_steps: int | None) -> tuple[float, float]:
-    """After how many steps of the physics, and after how many calls of `step`."""
-    if max_episode_steps is None:
-        return duration, math.inf
-    if max_episode_steps != -1:
-        check_count("max_episode_steps", max_episode_steps)
-    calls = math.inf if max_episode_steps == -1 else max_episode_steps
-    if not isinstance(max_episode_steps, Registered):
-        return math.inf if isinstance(duration, Registered) else duration, calls
-    if (needed := math.ceil(duration / action_repeat)) > calls:
-        raise ValueError(
-            f"duration={duration} takes {needed} calls of step, but Gymnasium would end the episode after "
-            f"{calls}; give max_episode_steps={needed} too"
-        )
-    return math.inf if duration == calls and action_repeat == 1 else duration, calls
+@dataclass(frozen=True)
+class EpisodeLength:
+    """What was asked for. Either limit may be `NO_LIMIT`."""
+
+    default: int  # the id's length
+    duration: int | None  # None if it was left out
+    max_episode_steps: int | None  # None in a single env, to which `gym.make` does not pass it
+
+    def __post_init__(self) -> None:
+        check_count("default_duration", self.default)
+        for name in ("duration", "max_episode_steps"):
+            value = getattr(self, name)
+            if value is not None and not np.array_equal(value, NO_LIMIT):
+                check_count(name, value)
+
+    @classmethod
+    def of_release_0_2(cls, duration: int, max_episode_steps: int | None) -> "EpisodeLength":
+        """The same episodes as those of an env that release 0.2.0 pickled."""
+        calls = NO_LIMIT if max_episode_steps is None else int(max_episode_steps)
+        if not isinstance(duration, Registered) or max_episode_steps is None:
+            default = calls if isinstance(max_episode_steps, Registered) else int(duration)
+            return cls(default, int(duration), calls)
+        return cls(int(duration), None if isinstance(max_episode_steps, Registered) else NO_LIMIT, calls)
+
+    @property
+    def task_duration(self) -> int:
+        """The `duration` of the task, which is always a number of steps."""
+        return self.default if self.duration is None or self.duration == NO_LIMIT else self.duration
+
+    @property
+    def calls(self) -> float:
+        """After how many calls of `step` an episode ends, as far as that is known."""
+        return math.inf if self.max_episode_steps is None else _limit(self.max_episode_steps)
+
+    def physics_steps(self, action_repeat: int) -> float:
+        """After how many steps of the physics an episode ends."""
+        if self.duration is not None:
+            return _limit(self.duration)
+        return self.default if action_repeat > 1 else math.inf
+
+    def in_force(self, action_repeat: int) -> float:
+        """The sooner of the two limits, in steps of the physics."""
+        if self.duration is None and self.max_episode_steps is None:
+            return self.default
+        return min(self.physics_steps(action_repeat), self.calls * action_repeat)
+
+    def check_takes_effect(self, action_repeat: int) -> None:
+        """Refuse a limit that the default of the other one would cut short."""
+        if self.max_episode_steps is None:
+            return
+        if self.max_episode_steps == self.default:
+            needed = math.ceil(self.task_duration / action_repeat)
+            if needed > self.default:
+                raise ValueError(
+                    f"duration={self.duration} takes {needed} calls of step, but Gymnasium would end the "
+                    f"episode after {self.default}; give max_episode_steps={needed} too"
+                )
+        elif self.duration is None and self.calls * action_repeat > self.physics_steps(action_repeat):
+            raise ValueError(
+                f"max_episode_steps={self.max_episode_steps} would have no effect: with action_repeat, an "
+                f"episode ends after {self.default} steps of the physics; give duration=-1 too"
+            )
+
+
+def with_default_duration(options: dict[str, Any]) -> dict[str, Any]:
+    """A copy of a spec's kwargs. Release 0.2.0 stored `default_duration` as a `Registered` duration."""
+    options = dict(options)
+    if isinstance(options.get("duration"), Registered):
+        options["default_duration"] = int(options.pop("duration"))
+    return options

@@ -2,21 +2,45 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pendulum_envs.checks import check_choice
 from pendulum_envs.engine.simulator import Simulator
-from pendulum_envs.episode_length import episode_limits
+from pendulum_envs.episode_length import EpisodeLength, with_default_duration
+from pendulum_envs.misspellings import near_match
 from pendulum_envs.rendering.display import Rendering
 from pendulum_envs.rendering.pixels import paint
-from pendulum_envs.tasks.base import Task
-from pendulum_envs.tasks.building import argument_names, build_task, changed_from_default
+from pendulum_envs.tasks import docstrings
+from pendulum_envs.tasks.base import Channel, Task
+from pendulum_envs.tasks.building import (
+    argument_names,
+    build_task,
+    changed_from_default,
+    reassigned,
+    task_class_of,
+)
 
 _SHAPE_THE_SPACES = ("n_links", "observation", "sensors", "discrete_actions", "frame_size", "frame_stack")
+_RENDERING_OPTIONS = ("render_overlay", "render_size")
+
+_HELP = """{introduction}
+
+Each of these is an argument of `gym.make`, shown with its default, and an attribute to read or assign:
+
+{arguments}
+
+`help(type(env.unwrapped))` explains `randomize`, rendering, and the methods and other attributes."""
+
+
+@functools.lru_cache(maxsize=256)
+def _help_for(task_class: type[Task], default_duration: int) -> str:
+    arguments = docstrings.list_of_arguments(task_class, {"duration": default_duration})
+    return _HELP.format(introduction=docstrings.introduction(task_class), arguments=arguments)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
@@ -30,39 +54,76 @@ class SimulatorInterface(Rendering):
 
     metadata: dict[str, Any]
     _arguments: frozenset[str] = frozenset()
+    _length: EpisodeLength
 
     def _attach(
         self,
         source: str | type[Task],
         n_envs: int,
-        limit: int | None,
+        max_episode_steps: int | None,
         render_mode: str | None,
         options: dict[str, Any],
     ) -> None:
+        """Build the task and its simulator. `max_episode_steps` is None if a wrapper counts the calls."""
+        options = with_default_duration(options)
         randomize = options.pop("randomize", None)
         self.render_mode = render_mode
-        for name in options.keys() & {"render_overlay", "render_size"}:
+        for name in options.keys() & set(_RENDERING_OPTIONS):
             setattr(self, name, options.pop(name))
-        task, self._limit = build_task(source, options), limit
+
+        task_class = task_class_of(source)
+        default_duration = options.pop("default_duration", None)
+        self._given = frozenset(options)
+        duration = options.get("duration")
+        if default_duration is None:  # it has no id, so nothing else would end its episodes
+            default_duration = task_class.duration
+            duration = default_duration if duration is None else duration
+        self._length = EpisodeLength(default_duration, duration, max_episode_steps)
+        task = build_task(task_class, options | {"duration": self._length.task_duration})
+        self._length.check_takes_effect(task.action_repeat)
+
         self._simulator = Simulator(task, n_envs, randomize)
-        given = changed_from_default(task, options)
-        self._simulator.check_takes_effect(task, given)
-        if both := [name for name in given if name in self._simulator.ranges]:
-            raise ValueError(f"{both[0]} would have no effect: randomize draws it at each reset")
+        changed = changed_from_default(task, options)
+        self._simulator.check_takes_effect(task, changed)
+        for name in changed:
+            if name in self._simulator.ranges:
+                raise ValueError(f"{name} would have no effect: randomize draws it at each reset")
         self._frame_shape = task.frame_shape if task.observation == "pixels" else None
         self._has_reset = False
         self.metadata = dict(self.metadata)
         self._follow_the_task()
-        if taken := [name for name in argument_names(task) if hasattr(self, name)]:
-            raise TypeError(
-                f"{type(task).__name__} cannot have a field {taken[0]}: every env has that attribute"
-            )
+
+    def _publish_arguments(self) -> None:
+        """The last step of a constructor: from here on, the task's arguments are attributes."""
+        task = self._simulator.task
+        for name in argument_names(task):
+            if hasattr(self, name):
+                raise TypeError(
+                    f"{type(task).__name__} cannot have a field {name}: every env has that attribute"
+                )
         self._arguments = frozenset(argument_names(task))
+        self.__doc__ = _help_for(type(task), self._length.default)  # `help` prefers it to the class's
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_limit" in state:
+            self._read_release_0_2()
+        self.__doc__ = _help_for(type(self._simulator.task), self._length.default)
+
+    def _read_release_0_2(self) -> None:
+        """Fill in what an env that was pickled by that release lacks."""
+        task = self._simulator.task
+        self._length = EpisodeLength.of_release_0_2(task.duration, vars(self).pop("_limit"))
+        self._given = frozenset(changed_from_default(task, self._arguments))
 
     def _follow_the_task(self) -> None:
         task = self._simulator.task
-        self._simulator.limit(*episode_limits(task.duration, task.action_repeat, self._limit))
+        self._simulator.limit(self._length.physics_steps(task.action_repeat), self._calls_allowed())
         self.metadata["render_fps"] = max(1, round(1 / (task.dt * task.action_repeat)))
+
+    def _calls_allowed(self) -> float:
+        """After how many calls of `step` the simulator itself ends an episode."""
+        raise NotImplementedError
 
     # Constants and settings.
 
@@ -74,12 +135,21 @@ class SimulatorInterface(Rendering):
         """One value for all envs."""
         if name in _SHAPE_THE_SPACES:
             raise AttributeError(f"{name} would change the env's spaces; make a new env with it")
-        task = self._simulator.task
+        length = self._length
+        if name == "duration":
+            length = dataclasses.replace(length, duration=value)
+            value = length.task_duration
         if name in ("duration", "action_repeat"):
-            changed = dataclasses.replace(task, **{name: value})
-            episode_limits(changed.duration, changed.action_repeat, self._limit)
+            length.check_takes_effect(reassigned(self._simulator.task, name, value).action_repeat)
         self._simulator.assign(name, value)
+        self._length = length
+        self._given |= {name}
         self._follow_the_task()
+
+    def _assign_each(self, name: str, envs: np.ndarray, numbers: np.ndarray) -> None:
+        """A row of a constant's numbers for each of `envs`."""
+        self._simulator.assign_each(name, envs, numbers)
+        self._given |= {name}
 
     def _constant(self, name: str) -> np.ndarray:
         """A number or a row for each env."""
@@ -94,64 +164,97 @@ class SimulatorInterface(Rendering):
         if name in self._simulator.rules:
             return self._public(self._constant(name))
         task = self._simulator.task
-        if name == "duration":  # `max_episode_steps` may have taken its place
-            ticks, calls = episode_limits(task.duration, task.action_repeat, self._limit)
-            return min(ticks, calls * task.action_repeat)
+        if name == "duration":
+            return self._length.in_force(task.action_repeat)
         return getattr(task, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self._arguments:
             self._assign(name, value)
-        elif name == "max_episode_steps":
-            raise AttributeError("max_episode_steps is fixed when the env is made; assign duration instead")
-        elif self._arguments and not name.startswith("_") and hasattr(self._simulator.task, name):
+            return
+        if self._arguments and not name.startswith("_") and name not in vars(self):
+            self._check_new_attribute(name, value)
+        object.__setattr__(self, name, value)
+
+    def _check_new_attribute(self, name: str, value: Any) -> None:
+        """Refuse one that was surely meant to change the env, and would do nothing."""
+        if hasattr(type(self), name):
+            return
+        task = self._simulator.task
+        if name in ("max_episode_steps", "default_duration"):
+            raise AttributeError(f"{name} is fixed when the env is made; assign duration instead")
+        if hasattr(task, name):
             raise AttributeError(f"{name} belongs to the task's class, and is not one of its fields")
-        else:
-            object.__setattr__(self, name, value)
+        self._check_spelling(name, value)
+
+    def _check_spelling(self, name: str, value: Any) -> None:
+        """For a name that the env does not have."""
+        if name.startswith("_"):
+            return
+        arguments = {argument: getattr(self._simulator.task, argument) for argument in self._arguments}
+        arguments |= {option: getattr(self, option) for option in ("randomize", *_RENDERING_OPTIONS)}
+        meant = near_match(name, value, arguments)
+        if meant is not None:
+            raise AttributeError(
+                f"this env has no {name}; did you mean {meant}? "
+                "(An attribute of your own needs a name that is less like it.)"
+            )
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self._arguments]
 
     @property
+    def given_arguments(self) -> frozenset[str]:
+        """The names of the task's arguments that were passed to the env, or have been assigned since."""
+        return self._given
+
+    @property
     def task(self) -> Task:
-        """With the constants in force; those of the first env, in a batch."""
+        """The task, with the constants in force. In a batch they are those of the first env."""
         return self._simulator.task_of(0).settled()
 
     @property
     def task_as_given(self) -> Task:
-        """Before anything was drawn, and with None for what is automatic."""
+        """The task before any constant was drawn at random, and with None for those that are automatic."""
         return self._simulator.task
 
     @property
-    def randomize(self) -> Mapping[str, Any]:
+    def randomize(self) -> Mapping[str, tuple[Any, Any]]:
+        """The `(low, high)` of each constant that is drawn at every reset. Assign to it as a whole."""
         return MappingProxyType(self._simulator.ranges)
 
     @randomize.setter
-    def randomize(self, ranges: Any) -> None:
+    def randomize(self, ranges: Mapping[str, tuple[Any, Any]] | None) -> None:
         self._simulator.randomize(ranges)
 
-    def _published(self, describe: Any) -> Any:
-        return (
-            None if self._frame_shape else [describe(channel) for channel in self._simulator.task.observed()]
-        )
+    # What the observations and the actions mean.
+
+    def _for_each_channel(self, describe: Callable[[Channel], Any]) -> list[Any] | None:
+        if self._frame_shape:
+            return None
+        return [describe(channel) for channel in self._simulator.task.observed()]
 
     @property
     def observation_names(self) -> list[str] | None:
-        return self._published(lambda channel: channel.name)
-
-    @property
-    def observation_ranges(self) -> np.ndarray | None:
-        ranges = self._published(lambda channel: (-channel.usual, channel.usual))
-        return ranges and np.array(ranges)
-
-    @property
-    def observation_periodic(self) -> np.ndarray | None:
-        periodic = self._published(lambda channel: channel.periodic)
-        return periodic and np.array(periodic)
+        """The name of each observed value. None for pixels."""
+        return self._for_each_channel(lambda channel: channel.name)
 
     @property
     def observation_units(self) -> list[str] | None:
-        return self._published(lambda channel: channel.unit)
+        """The unit of each observed value: `"1"` for a pure number, `""` if unstated. None for pixels."""
+        return self._for_each_channel(lambda channel: channel.unit)
+
+    @property
+    def observation_ranges(self) -> np.ndarray | None:
+        """A row for each observed value, with the low and high that it seldom exceeds. None for pixels."""
+        ranges = self._for_each_channel(lambda channel: (-channel.usual, channel.usual))
+        return None if ranges is None else np.array(ranges)
+
+    @property
+    def observation_periodic(self) -> np.ndarray | None:
+        """Whether each observed value is an angle. None for pixels."""
+        periodic = self._for_each_channel(lambda channel: channel.periodic)
+        return None if periodic is None else np.array(periodic)
 
     def _action_limits(self) -> list[tuple[float, str]]:
         task = self._simulator.task
@@ -173,11 +276,11 @@ class SimulatorInterface(Rendering):
 
     @property
     def state(self) -> np.ndarray:
-        """A read-only float64 copy, with a row for each env in a batch. Assign to it as a whole."""
+        """A read-only float64 copy of the state, with a row for each env in a batch. Assign it as a whole."""
         return self._public(read_only(self._simulator.states(self._simulator.everyone)))
 
     @state.setter
-    def state(self, state: Any) -> None:
+    def state(self, state: ArrayLike) -> None:
         simulator = self._simulator
         simulator.set_states(simulator.everyone, simulator.checked_states(state, simulator.n_envs))
 
@@ -191,14 +294,19 @@ class SimulatorInterface(Rendering):
         """The sum of this episode's rewards so far."""
         return self._public(self._simulator.returns(self._simulator.everyone))
 
-    def push(self, spin: Any, link: int = -1) -> None:
-        """Knock a link, so that it spins `spin` rad/s faster at once. A batch takes one for each env too."""
+    def push(self, spin: ArrayLike, link: int = -1) -> None:
+        """Knock a link with a twist from outside. The other links and the cart recoil.
+
+        :param spin: The rad/s that it adds to the link's speed at once. A batch takes one for each env too.
+        :param link: Which link, from 0 at the base. -1 is the last.
+        """
         self._check_reset("push")
         self._simulator.push(self._simulator.everyone, spin, link)
 
-    def _checked_start(self, envs: np.ndarray, options: Mapping[str, Any]) -> functools.partial[None]:
+    def _checked_start(self, envs: np.ndarray, options: Mapping[str, Any]) -> Callable[[], None]:
         """The reset of these envs, to be called once nothing else can fail."""
-        simulator, constants = self._simulator, {}
+        simulator = self._simulator
+        constants = {}
         for name, value in options.items():
             check_choice("a reset option", name, ["state", *simulator.task.random_constants()])
             if name != "state" and value is not None:
@@ -209,7 +317,8 @@ class SimulatorInterface(Rendering):
 
     def _rows(self, name: str, value: Any, count: int) -> np.ndarray:
         """A constant's numbers for `count` envs: one, one for each link or joint, or a row for each env."""
-        size, numbers = self._simulator.rules[name].size or 1, np.asarray(value)
+        size = self._simulator.rules[name].size or 1
+        numbers = np.asarray(value)
         if numbers.dtype.kind not in "fiu":
             raise TypeError(f"{name} must be numbers, got {value!r}")
         if numbers.shape not in ((), (size,), (count, 1), (count, size)) or not np.isfinite(numbers).all():

@@ -7,11 +7,12 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
+from numpy.typing import ArrayLike
 
 from pendulum_envs import seeding, spaces
 from pendulum_envs.checks import check_count
-from pendulum_envs.episode_length import Registered
-from pendulum_envs.members import Members
+from pendulum_envs.env_by_env import EnvByEnv, Envs
+from pendulum_envs.episode_length import NO_LIMIT, with_default_duration
 from pendulum_envs.rendering.display import RENDER_MODES
 from pendulum_envs.tasks.base import Task
 
@@ -24,8 +25,18 @@ def _info(heights: np.ndarray, steps: np.ndarray, present: np.ndarray) -> dict[s
     return {"height": heights, "_height": present.copy(), "step": steps, "_step": present.copy()}
 
 
-class PendulumVectorEnv(Members, VectorEnv):  # type: ignore[misc]
-    """Gives what `SyncVectorEnv` over the single env gives, bit for bit."""
+class PendulumVectorEnv(EnvByEnv, VectorEnv):  # type: ignore[misc]
+    """A batch of any task, as `gym.make_vec` gives it. It equals `SyncVectorEnv` over the single env.
+
+    :param num_envs: How many envs there are, at most 16,777,216.
+    :param task: A subclass of `Task`, or its name as `"module:Class"`. The id provides it.
+    :param max_episode_steps: The calls of `step` after which an episode is truncated, or -1 for no limit.
+        None, and the default of `gym.make_vec`, is the id's length.
+    :param autoreset_mode: When an env whose episode has ended is reset: any of Gymnasium's three modes.
+    :param render_mode: `"rgb_array"` for a frame of each env, or `"human"` for a window on the first.
+    :param options: As for the single env: the arguments of the task, `randomize`, `render_size` and
+        `render_overlay`.
+    """
 
     metadata = {"render_modes": RENDER_MODES, "autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
 
@@ -33,16 +44,16 @@ class PendulumVectorEnv(Members, VectorEnv):  # type: ignore[misc]
         self,
         num_envs: int,
         task: str | type[Task],
-        max_episode_steps: int | None = None,
+        max_episode_steps: int | None = NO_LIMIT,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         render_mode: str | None = None,
         **options: Any,
     ) -> None:
-        if max_episode_steps is None and isinstance(options.get("duration"), Registered):
-            max_episode_steps = options["duration"]  # as in `gym.make`, None is the id's own
+        if max_episode_steps is None:
+            max_episode_steps = with_default_duration(options).get("default_duration", NO_LIMIT)
         self._attach(task, num_envs, max_episode_steps, render_mode, options)
-        self.num_envs = num_envs
-        self._mode_of_resets = self.metadata["autoreset_mode"] = AutoresetMode(autoreset_mode)
+        self._mode_of_resets = AutoresetMode(autoreset_mode)
+        self.metadata["autoreset_mode"] = self._mode_of_resets
         self.single_observation_space = spaces.observation_space(self.task)
         self.single_action_space = spaces.action_space(self.task)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
@@ -51,14 +62,29 @@ class PendulumVectorEnv(Members, VectorEnv):  # type: ignore[misc]
         self._seeds = np.full(num_envs, -1, object)
         self._ended = _NOBODY  # the envs that wait for a reset
         self._replays: seeding.Replays | None = None
+        self._publish_arguments()
+
+    def _calls_allowed(self) -> float:
+        return self._length.calls
+
+    @property
+    def num_envs(self) -> int:
+        """How many envs there are."""
+        return self._simulator.n_envs
+
+    @num_envs.setter
+    def num_envs(self, count: int) -> None:
+        if count != self.num_envs:  # some libraries assign the number that it has
+            raise AttributeError("num_envs is fixed when the batch is made; make a new batch with it")
 
     @property
     def autoreset_mode(self) -> AutoresetMode:
+        """When an env whose episode has ended is reset."""
         return self._mode_of_resets
 
     @property
     def np_random(self) -> np.random.Generator:
-        """Assigning or restoring it decides the next `reset` of all envs."""
+        """The batch's random generator. Assigning or restoring it decides the next `reset` of all envs."""
         generator = VectorEnv.np_random.fget(self)  # type: ignore[attr-defined]
         self._replays = self._replays or seeding.Replays(generator)
         return generator
@@ -74,18 +100,19 @@ class PendulumVectorEnv(Members, VectorEnv):  # type: ignore[misc]
         seed: int | Sequence[int | None] | None = None,
         options: Options | list[Options] | None = None,
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        """`options` may hold a `reset_mask`, and a `state` or `goal` for all envs or a row of it for each.
+        """Start episodes. Returns the observations and the info.
 
-        A list has each env's own options.
+        :param seed: A number, to which each env adds its own number, or a list with a seed or None for each.
+        :param options: A `"reset_mask"` of the envs to reset, and a `"state"` or a `"goal"` for all envs or
+            with a row for each. Or a list, with the options of each env.
         """
-        simulator, mask = self._simulator, self._all
+        simulator = self._simulator
+        mask = self._all
         if isinstance(options, list):
             envs = simulator.everyone
             if len(options) != self.num_envs:
                 raise ValueError(f"a list of options must have {self.num_envs} entries, got {len(options)}")
-            starts = [
-                self._checked_start(me, own or {}) for me, own in zip(envs[:, None], options, strict=True)
-            ]
+            starts = [self._checked_start(envs[[env]], each or {}) for env, each in enumerate(options)]
         else:
             options = dict(options or {})
             mask = self._checked_mask(options.pop("reset_mask")) if "reset_mask" in options else mask
@@ -102,31 +129,42 @@ class PendulumVectorEnv(Members, VectorEnv):  # type: ignore[misc]
         observations = self._observed(simulator.observations(simulator.everyone))
         return observations, _info(heights, np.zeros(len(mask), np.int64), mask)
 
-    def restart(self, envs: Any, elapsed: Any = None, **options: Any) -> tuple[np.ndarray, np.ndarray]:
+    def restart(
+        self, envs: Envs, elapsed: ArrayLike | None = None, **options: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
         """As a masked `reset`, at the cost of `envs` alone. Returns their observations and heights.
 
-        `options` have a row for each of `envs`. `elapsed` counts calls of `step` as used up already, which
-        staggers the ends of the episodes.
+        :param envs: The numbers of the envs to reset.
+        :param elapsed: The calls of `step` that count as used up already, for all or for each. This
+            staggers the ends of the episodes.
+        :param options: Those of `reset`, with a row for each of `envs`.
         """
         self._check_reset("restart")
-        simulator, envs = self._simulator, self._checked_envs(envs)
-        if elapsed is not None:
-            elapsed = np.broadcast_to(elapsed, envs.shape)
-            if elapsed.dtype.kind not in "iu" or (elapsed < 0).any():
-                raise ValueError(f"elapsed must be whole numbers from 0 up, got {elapsed}")
-        self._checked_start(envs, options)()
-        if elapsed is not None:
-            simulator.set_steps(envs, elapsed)
+        simulator = self._simulator
+        envs = self._checked_envs(envs)
+        steps = None if elapsed is None else np.broadcast_to(elapsed, envs.shape)
+        if steps is not None and (steps.dtype.kind not in "iu" or (steps < 0).any()):
+            raise ValueError(f"elapsed must be whole numbers from 0 up, got {steps}")
+        start = self._checked_start(envs, options)
+        start()
+        if steps is not None:
+            simulator.set_steps(envs, steps)
         self._started(envs)
         return self._observed(simulator.observations(envs)), simulator.heights(envs)
 
-    def step(self, actions: Any) -> Step:
+    def step(self, actions: ArrayLike) -> Step:
+        """Step every env. Returns the observations, the rewards, terminated, truncated and the info.
+
+        :param actions: A row for each env, or with `discrete_actions` an integer for each.
+        """
         if not self._has_reset:
             raise ResetNeeded("call reset() before step()")
-        mode, waiting = self._mode_of_resets, self._ended
+        mode = self._mode_of_resets
+        waiting = self._ended
         if len(waiting) and mode is AutoresetMode.DISABLED:
             raise ResetNeeded("autoreset is disabled: call reset() after an episode ends")
-        (observations, rewards, terminated, truncated, heights, steps), ended = self._simulator.step(actions)
+        outcome, ended = self._simulator.step(actions)
+        observations, rewards, terminated, truncated, heights, steps = outcome
         if self._frame_shape:
             observations = self._observed(observations)
         step = observations, rewards, terminated, truncated, _info(heights, steps, self._all)
@@ -144,8 +182,11 @@ class PendulumVectorEnv(Members, VectorEnv):  # type: ignore[misc]
     def _reset_on_the_next_step(self, step: Step) -> None:
         """For the envs that ended a step ago, this step was only a reset."""
         _, rewards, terminated, truncated, _ = step
-        if len(waiting := self._ended):
-            rewards[waiting], terminated[waiting], truncated[waiting] = 0.0, False, False
+        waiting = self._ended
+        if len(waiting):
+            rewards[waiting] = 0.0
+            terminated[waiting] = False
+            truncated[waiting] = False
             self._autoreset(waiting, step)
         self._ended = np.flatnonzero(terminated | truncated)
 
@@ -153,36 +194,42 @@ class PendulumVectorEnv(Members, VectorEnv):  # type: ignore[misc]
         """The last observation of an episode moves into the info."""
         observations, _, terminated, truncated, info = step
         done = terminated | truncated
-        final, ended = np.full(self.num_envs, None, object), np.flatnonzero(done)
+        ended = np.flatnonzero(done)
+        final = np.full(self.num_envs, None, object)
         final[ended] = np.fromiter(observations[ended], object)
-        info["final_obs"], info["_final_obs"] = final, done.copy()
-        info["final_info"], info["_final_info"] = (
-            _info(info["height"] * done, info["step"] * done, done),
-            done,
-        )
+        info["final_obs"] = final
+        info["_final_obs"] = done.copy()
+        info["final_info"] = _info(info["height"] * done, info["step"] * done, done)
+        info["_final_info"] = done
         self._autoreset(ended, step)
 
     def _autoreset(self, envs: np.ndarray, step: Step) -> None:
-        simulator, observations, info = self._simulator, step[0], step[4]
+        simulator = self._simulator
+        observations, _, _, _, info = step
         simulator.reset(envs)
         observations[envs] = self._observed(simulator.observations(envs))
-        info["height"][envs], info["step"][envs] = simulator.heights(envs), 0
+        info["height"][envs] = simulator.heights(envs)
+        info["step"][envs] = 0
 
     def render(self) -> Any:
         """A frame for each env in `rgb_array` mode. In `human` mode the first env is shown as it steps."""
-        return (
-            tuple(map(self._render, range(self.num_envs)))
-            if self.render_mode == "rgb_array"
-            else self._render(0)
-        )
+        if self.render_mode == "rgb_array":
+            return tuple(self._render(env) for env in range(self.num_envs))
+        return self._render(0)
 
     def close_extras(self, **kwargs: Any) -> None:
+        """Close the window, if there is one. `close` calls this.
+
+        :param kwargs: Not used.
+        """
         self._close_window()
 
     def _started(self, envs: np.ndarray) -> None:
         still_waiting = np.zeros(self.num_envs, bool)
-        still_waiting[self._ended], still_waiting[envs] = True, False
-        self._ended, self._has_reset = np.flatnonzero(still_waiting), True
+        still_waiting[self._ended] = True
+        still_waiting[envs] = False
+        self._ended = np.flatnonzero(still_waiting)
+        self._has_reset = True
         if self._shows_steps:
             self._show()
 

@@ -26,21 +26,30 @@ class ArrayModel:
     """`task` has plain numbers and its `substeps`. The constants `names` come with each call instead."""
 
     def __init__(self, task: Task, names: tuple[str, ...]) -> None:
-        self._task, self._dynamics = task, Dynamics(task, names)
+        self._task = task
+        self._dynamics = Dynamics(task, names)
 
     @functools.cached_property
     def _forward(self) -> _Code:
-        substep, reward = self._dynamics.substep(), self._dynamics.reward()
+        substep = self._dynamics.substep()
+        reward = self._dynamics.reward()
         return _Code(self._dynamics.traced.preparation({}), substep, reward, self._task.substeps)
 
     @functools.cached_property
     def _derivative(self) -> _Code:
-        dynamics, substeps = self._dynamics, self._task.substeps * self._task.action_repeat
+        dynamics = self._dynamics
+        substeps = self._task.substeps * self._task.action_repeat
         both = dynamics.traced.program(cells(BLOCK, dynamics.state_rows, dynamics.moved) | dynamics.slopes())
         return _Code(dynamics.traced.preparation({}), both, None, substeps)
 
-    def _call(self, function: Callable[..., Any], code: _Code, library: Library, *arrays: Any) -> Any:
-        *arrays, constants = arrays  # type: ignore[assignment]
+    def _call(
+        self,
+        function: Callable[..., Any],
+        code: _Code,
+        library: Library,
+        constants: Mapping[str, Vector],
+        *arrays: Any,
+    ) -> Any:
         given = {
             cell: library.array(number)
             for name, rows in self._dynamics.traced.rows.items()
@@ -52,10 +61,10 @@ class ArrayModel:
 
     def rollout(self, library: Library, starts: Any, actions: Any, constants: Mapping[str, Vector]) -> Any:
         """With an action for each step of the physics."""
-        return self._call(_roll_out, self._forward, library, starts, actions, constants)
+        return self._call(_roll_out, self._forward, library, constants, starts, actions)
 
     def linearize(self, library: Library, states: Any, actions: Any, constants: Mapping[str, Vector]) -> Any:
-        return self._call(_linearize, self._derivative, library, states, actions, constants)
+        return self._call(_linearize, self._derivative, library, constants, states, actions)
 
 
 @functools.lru_cache(maxsize=64)
@@ -88,8 +97,9 @@ def _substeps(code: _Code, library: Library, moving: Cells, fixed: Cells) -> Cel
 
 
 def _roll_out(code: _Code, library: Library, constants: Cells, starts: Any, actions: Any) -> tuple[Any, Any]:
-    xp, size, constants = library.xp, starts.shape[-1], constants | library.run(code.prepare, constants)
-
+    xp = library.xp
+    size = starts.shape[-1]
+    constants = constants | library.run(code.prepare, constants)
     move_axis = xp.movedim if library.is_torch else xp.moveaxis  # torch's `moveaxis` fails under `vmap`
 
     def step(state: Cells, action: Any) -> tuple[Cells, Any]:
@@ -97,17 +107,20 @@ def _roll_out(code: _Code, library: Library, constants: Cells, starts: Any, acti
         fixed = constants | _columns(action, size)
         state = _substeps(code, library, state, fixed)
         (reward,) = library.run(code.reward, state | fixed).values()
-        return state, xp.stack(
-            [*(state[BLOCK, i] for i in range(size)), xp.broadcast_to(reward, action.shape[:-1])], -1
-        )
+        columns = [state[BLOCK, i] for i in range(size)]
+        columns.append(xp.broadcast_to(reward, action.shape[:-1]))
+        return state, xp.stack(columns, -1)
 
-    outcome = move_axis(_scan(library, step, _columns(starts), move_axis(actions, -2, 0))[1], 0, -2)
+    _, time_first = _scan(library, step, _columns(starts), move_axis(actions, -2, 0))
+    outcome = move_axis(time_first, 0, -2)
     return outcome[..., :-1], outcome[..., -1]
 
 
 def _linearize(code: _Code, library: Library, constants: Cells, states: Any, actions: Any) -> tuple[Any, Any]:
     """All directions at once, along a further axis."""
-    xp, size, n_inputs = library.xp, states.shape[-1], states.shape[-1] + actions.shape[-1]
+    xp = library.xp
+    size = states.shape[-1]
+    n_inputs = size + actions.shape[-1]
     directions = xp.broadcast_to(library.array(xp.eye(n_inputs)), (*states.shape[:-1], n_inputs, n_inputs))
     moving = _columns(states[..., None, :]) | _columns(directions[..., :size], table=EXTRA)
     fixed = _columns(actions[..., None, :], size) | _columns(directions[..., size:], size, EXTRA)

@@ -19,7 +19,9 @@ class Library:
     """`xp` is numpy, torch or jax.numpy. Every value, a truth value too, is an array of `dtype`."""
 
     def __init__(self, xp: ModuleType, dtype: Any, **placement: Any) -> None:
-        self.xp, self.dtype, self._placement = xp, dtype, placement
+        self.xp = xp
+        self.dtype = dtype
+        self._placement = placement
         self.is_torch = xp.__name__ == "torch"
         number = self.array if self.is_torch else np.dtype(dtype).type
         self._literal = functools.cache(lambda digits: number(float.fromhex(digits)))
@@ -32,7 +34,8 @@ class Library:
 
     def run(self, program: Program, cells: Mapping[Cell, Any]) -> dict[Cell, Any]:
         """What the program stores, given what it reads."""
-        xp, values = self.xp, list[Any]()
+        xp = self.xp
+        values: list[Any] = []
         for name, *rest in program.operations:
             if name == "input":
                 value = cells[rest[0], rest[1]]
@@ -49,14 +52,13 @@ class Library:
 
 def is_foreign(value: Any) -> bool:
     """Whether it is a torch tensor or a JAX array. Neither library is imported to tell."""
-    kinds = (
-        getattr(sys.modules.get(name), kind, ()) for name, kind in (("torch", "Tensor"), ("jax", "Array"))
-    )
-    return isinstance(value, tuple(kinds))
+    torch_tensor = getattr(sys.modules.get("torch"), "Tensor", ())
+    jax_array = getattr(sys.modules.get("jax"), "Array", ())
+    return isinstance(value, (torch_tensor, jax_array))
 
 
 def library_of(arrays: list[Any]) -> Library:
-    """That of these foreign arrays, with the type and the device of the first that has fractions."""
+    """The library of these foreign arrays, with the type and the device of the first that holds floats."""
     torch = sys.modules.get("torch")
     tensors = [array for array in arrays if torch and isinstance(array, torch.Tensor)]
     if tensors and len(tensors) < len(arrays):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pendulum_envs.checks import check_choice
-from pendulum_envs.engine.layout import LANES, new_table
+from pendulum_envs.engine.layout import LANES, blocks_for, new_table
 from pendulum_envs.engine.programs import EnvPrograms
 from pendulum_envs.engine.traced_task import is_built_in
 from pendulum_envs.tasks.base import Task
@@ -20,13 +20,14 @@ def checked_ranges(task: Task, randomize: Any) -> Ranges:
     """`{name: (low, high)}`, where each end is a value that the argument itself could take."""
     if not isinstance(randomize, Mapping | None):
         raise TypeError(f"randomize must be a dict of (low, high) by constant, got {randomize!r}")
-    rules, ranges = task.constants(), {name: plain(ends) for name, ends in (randomize or {}).items()}
+    rules = task.constants()
+    ranges = {name: plain(ends) for name, ends in (randomize or {}).items()}
     for name, ends in ranges.items():
         check_choice("each name in randomize", name, rules)
         if not (isinstance(ends, tuple) and len(ends) == 2) or None in ends:
             raise TypeError(f"randomize needs (low, high) for {name}, got {ends!r}")
         for end in ends:
-            dataclasses.replace(task, **{name: end})
+            dataclasses.replace(task, **{name: end})  # which checks the value
         low, high = map(rules[name].numbers, ends)
         if np.greater(low, high).any():
             raise ValueError(f"randomize needs low <= high for {name}, got {ends}")
@@ -34,11 +35,16 @@ def checked_ranges(task: Task, randomize: Any) -> Ranges:
 
 
 class Constants:
-    """One block while the envs share them. `task` is right but for the `varied` ones."""
+    """The table has one block until a constant is `varied`: made random, or set for some of the envs.
+
+    `task` has the values of all other constants.
+    """
 
     def __init__(self, programs: EnvPrograms, task: Task, n_envs: int) -> None:
-        self.task, self._n_blocks = task, -(-n_envs // LANES)
-        self.rules, self._rows = programs.traced.rules, programs.traced.rows
+        self.task = task
+        self._n_blocks = blocks_for(n_envs)
+        self.rules = programs.traced.rules
+        self._rows = programs.traced.rows
         self._in_force_rows = programs.in_force_rows
         self.varied: set[str] = set()
         self.table = new_table(1, programs.traced.n_rows)
@@ -49,26 +55,28 @@ class Constants:
         return envs // LANES % len(self.table), slice(rows.start, rows.stop), envs % LANES
 
     def in_force(self, name: str, envs: np.ndarray) -> np.ndarray:
-        """A row for each env."""
+        """The values that the dynamics use, a row for each env."""
         if name in self.rules:
             return self.table[self._cells(self._in_force_rows[name], envs)]
         numbers = self.task.constants()[name].numbers(getattr(self.task.settled(), name))
         return np.tile(np.array(numbers, float), (len(envs), 1))
 
     def given(self, name: str, envs: np.ndarray) -> np.ndarray:
-        """Likewise, with NaN where it is automatic."""
+        """The values as they were given, a row for each env, with NaN where they are automatic."""
         return self.table[self._cells(self._rows[name], envs)]
 
     def as_argument(self, name: str, numbers: np.ndarray) -> Any:
+        """One env's row as a task takes it."""
+        if np.isnan(numbers).all():
+            return None
         rule = self.rules[name]
-        whole = rule.step == 1 and (numbers % 1 == 0).all()
-        return (
-            None if np.isnan(numbers).all() else rule.value(plain(numbers.astype(int) if whole else numbers))
-        )
+        if rule.step == 1 and (numbers % 1 == 0).all():
+            numbers = numbers.astype(int)
+        return rule.value(plain(numbers))
 
     def task_of(self, env: int) -> Task:
-        own = {name: self.as_argument(name, self.given(name, np.array([env]))[0]) for name in self.varied}
-        return self.task.with_values(**own) if own else self.task
+        values = {name: self.as_argument(name, self.given(name, np.array([env]))[0]) for name in self.varied}
+        return self.task.with_values(**values) if values else self.task
 
     def share(self, task: Task, name: str) -> None:
         """Give every env the value that `task` has."""
@@ -79,10 +87,12 @@ class Constants:
     def check(self, name: str, envs: np.ndarray, numbers: np.ndarray) -> None:
         """Check the rows with the least, the greatest and the least whole values, as arguments are."""
         self.check_can_vary(name)
-        rule, unset = self.rules[name], np.isnan(numbers)
-        unevenness = (numbers - rule.low) % rule.step if rule.step else 0 * numbers
-        keys = np.where(unset, -np.inf, [numbers, -numbers, unevenness]).reshape(3, -1)
-        for place in np.unique(keys.argmax(axis=1) // numbers.shape[1]).tolist() if len(envs) else ():
+        if not len(envs):
+            return
+        rule = self.rules[name]
+        off_the_grid = (numbers - rule.low) % rule.step if rule.step else 0 * numbers
+        extremes = np.where(np.isnan(numbers), -np.inf, [numbers, -numbers, off_the_grid]).reshape(3, -1)
+        for place in np.unique(extremes.argmax(axis=1) // numbers.shape[1]).tolist():
             value = self.as_argument(name, numbers[place])
             if is_built_in(self.task):  # whose constants have no checks beyond their rules
                 rule.check(name, value)
@@ -90,17 +100,16 @@ class Constants:
                 dataclasses.replace(self.task_of(envs[place]), **{name: value})
 
     def check_can_vary(self, name: str) -> None:
-        if name not in self.rules:
-            raise ValueError(
-                f"{name} cannot be random or differ between envs: "
-                + (
-                    "the task uses it as a plain number, in an `if` or a `math` function"
-                    if name in self.task.constants()
-                    else "it is a setting of the whole batch"
-                )
-            )
+        if name in self.rules:
+            return
+        if name in self.task.constants():
+            reason = "the task uses it as a plain number, in an `if` or a `math` function"
+        else:
+            reason = "it is a setting of the whole batch"
+        raise ValueError(f"{name} cannot be random or differ between envs: {reason}")
 
     def vary(self, name: str) -> None:
+        """Let a constant differ between the envs. This may replace the table."""
         if len(self.table) < self._n_blocks:
             shared, self.table = self.table, new_table(self._n_blocks, self.table.shape[1])
             self.table[:] = shared
@@ -112,9 +121,10 @@ class Constants:
 
     def draws(self, ranges: Ranges) -> np.ndarray:
         """As `kernels.clear_envs` takes them."""
-        rows = [
-            (row, low, high, self.rules[name].step)
-            for name, ends in ranges.items()
-            for row, low, high in zip(self._rows[name], *map(self.rules[name].numbers, ends), strict=True)
-        ]
+        rows = []
+        for name, ends in ranges.items():
+            rule = self.rules[name]
+            lows, highs = map(rule.numbers, ends)
+            for row, low, high in zip(self._rows[name], lows, highs, strict=True):
+                rows.append((row, low, high, rule.step))
         return np.array(rows, float).reshape(-1, 4)

@@ -42,10 +42,12 @@ def slopes(outputs: list[Symbol], inputs: list[Symbol], input_slopes: list[Symbo
     found: dict[int, Any] = {value.place: slope for value, slope in zip(inputs, input_slopes, strict=True)}
     for place in range(max(output.place for output in outputs) + 1):
         operation = graph.operations[place]
-        name, places = operation[0], operands(operation)
+        name = operation[0]
+        places = operands(operation)
         if not any(operand in found for operand in places):
             continue
-        values, rates = [Symbol(graph, at) for at in places], [found.get(at, 0) for at in places]
+        values = [Symbol(graph, operand) for operand in places]
+        rates = [found.get(operand, 0) for operand in places]
         if name == "add":
             slope = rates[0] + rates[1]
         elif name == "subtract":

@@ -24,9 +24,8 @@ class Dynamics:
         self._inputs = self.traced.graph.read_all(BLOCK, self.input_rows)
         self._state = self._inputs[: task.state_size]
         self._action = [clip(action, 1.0) for action in self._inputs[task.state_size :]]
-        self.moved = list(
-            map(self.traced.graph.symbol, self._task.substep(list(self._state), list(self._action)))
-        )
+        moved = self._task.substep(list(self._state), list(self._action))
+        self.moved = [self.traced.graph.symbol(value) for value in moved]
 
     def substep(self) -> Program:
         return self.traced.program(cells(BLOCK, self.state_rows, self.moved))
@@ -39,16 +38,17 @@ class Dynamics:
         """What a substep makes of a direction, or of one that is 0 but for these rows."""
         rows = self.input_rows if rows is None else sorted(rows)
         direction = self.traced.graph.read_all(EXTRA, rows, WITH_DIRECTION)
-        return cells(
-            EXTRA, self.state_rows, slopes(self.moved, [self._inputs[row] for row in rows], direction)
-        )
+        inputs = [self._inputs[row] for row in rows]
+        return cells(EXTRA, self.state_rows, slopes(self.moved, inputs, direction))
 
     def reach(self, column: int) -> frozenset[int]:
         """The rows that a change of one input can spread to. A cart's position, say, moves nothing else."""
         rows = frozenset([column])
-        while (more := rows | {row for row, sources in enumerate(self._sources) if sources & rows}) != rows:
-            rows = more
-        return rows
+        while True:
+            reached = {row for row, sources in enumerate(self._sources) if sources & rows}
+            if reached <= rows:
+                return rows
+            rows |= reached
 
     @functools.cached_property
     def _sources(self) -> list[set[int]]:

@@ -13,6 +13,9 @@ import numba
 import numpy as np
 from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
+from numpy.typing import DTypeLike
+
+_CACHE_LINE = 64  # bytes
 
 # numba's own hints count the typing context as an argument that callers pass.
 llvm_function: Callable[[Callable[..., Any]], Any] = intrinsic
@@ -48,7 +51,11 @@ class _OptionalCache(FunctionCache):
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
-    """Compile `function`. Constants that it reads must live in a file that has a `@kernel`."""
+    """Compile a function with numba. It cannot allocate arrays, and nothing checks its indices.
+
+    :param function: The function. Constants that it reads must live in a file that has a `@kernel`.
+    :param options: Further options of `numba.njit`.
+    """
     # numba names the cache after the function, and watches only that function's own file.
     function.__qualname__ += "_" + _digest(function.__module__.partition(".")[0])
     # Kernels allocate nothing, so they can do without reference counts on their arrays.
@@ -59,8 +66,15 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     return compiled
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """A vector that straddles two cache lines takes twice as long to load."""
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """As `np.zeros`, starting at a cache line. A vector that straddles two takes twice as long to load.
+
+    :param shape: The array's shape.
+    :param dtype: The type of its numbers.
+    """
+    if min(shape, default=0) < 0:
+        raise ValueError(f"an array cannot have the shape {shape}")
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + 64, np.uint8)
-    return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    return memory[start : start + size].view(dtype).reshape(shape)

@@ -30,7 +30,9 @@ from pendulum_envs.engine.layout import (
 )
 from pendulum_envs.engine.rig import delay_actions, keep_commands, measure, push_at_random
 
-BAD_ACTION, DIVERGED = -1, -2
+# The error codes of a step.
+BAD_ACTION = -1
+DIVERGED = -2
 
 
 @llvm_function
@@ -38,24 +40,22 @@ def export_row(_typing: Any, target: Any, first: Any, count: Any, row: Any) -> A
     """`target[first : first + count] = row[:count]`, as one vector store, which a loop would not give."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
-        data, lanes = (
-            context.make_array(signature.args[i])(context, builder, arguments[i]).data for i in (0, 3)
-        )
-        values = builder.load(
-            builder.bitcast(lanes, ir.VectorType(ir.DoubleType(), LANES).as_pointer()), align=8
-        )
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        start = arguments[1]
+        length = arguments[2]
+        lanes = context.make_array(signature.args[3])(context, builder, arguments[3]).data
+        row_type = ir.VectorType(ir.DoubleType(), LANES)
+        values = builder.load(builder.bitcast(lanes, row_type.as_pointer()), align=8)
         if target.dtype != types.float64:
             values = builder.fptosi(values, ir.VectorType(data.type.pointee, LANES))
-        place = builder.bitcast(builder.gep(data, [arguments[1]]), values.type.as_pointer())
-        full = builder.icmp_signed("==", arguments[2], arguments[2].type(LANES))
-        with builder.if_else(full, likely=True) as (whole, part):
-            with whole:
+        place = builder.bitcast(builder.gep(data, [start]), values.type.as_pointer())
+        is_full = builder.icmp_signed("==", length, length.type(LANES))
+        with builder.if_else(is_full, likely=True) as (if_full, otherwise):
+            with if_full:
                 builder.store(values, place, align=1)
-            with part, cgutils.for_range(builder, arguments[2]) as loop:
-                builder.store(
-                    builder.extract_element(values, loop.index),
-                    builder.gep(data, [builder.add(arguments[1], loop.index)]),
-                )
+            with otherwise, cgutils.for_range(builder, length) as loop:
+                value = builder.extract_element(values, loop.index)
+                builder.store(value, builder.gep(data, [builder.add(start, loop.index)]))
         return context.get_dummy_value()
 
     return types.void(target, first, count, row), generate
@@ -63,6 +63,7 @@ def export_row(_typing: Any, target: Any, first: Any, count: Any, row: Any) -> A
 
 @kernel
 def _ends_its_block(envs: np.ndarray, i: int) -> bool:
+    """Whether the env after `envs[i]` is in another block. A program runs on a whole block at once."""
     return i + 1 == len(envs) or envs[i + 1] // LANES != envs[i] // LANES
 
 
@@ -89,7 +90,8 @@ def clear_envs(plans: np.ndarray, envs: np.ndarray, draws: np.ndarray) -> None:
     """
     plan = plans[0]
     for env in envs:
-        (block, constants, rig), lane = blocks_of(plan, env // LANES), env % LANES
+        block, constants, rig = blocks_of(plan, env // LANES)
+        lane = env % LANES
         block[STREAM, lane] += 1
         noise.fill_normal(block, lane, 0.0, noise.FOR_STATE, block[plan.noise_row :])
         for row in range(STEP, plan.observation_row):
@@ -97,7 +99,10 @@ def clear_envs(plans: np.ndarray, envs: np.ndarray, draws: np.ndarray) -> None:
         for row in range(len(rig)):
             rig[row, lane] = 0
         for i in range(len(draws)):
-            row, low, high, step = int(draws[i, 0]), draws[i, 1], draws[i, 2], draws[i, 3]
+            row = int(draws[i, 0])
+            low = draws[i, 1]
+            high = draws[i, 2]
+            step = draws[i, 3]
             offset = (high - low + step) * noise.uniform(block[STREAM, lane], 0.0, noise.FOR_CONSTANTS + row)
             constants[row, lane] = low + (step * math.floor(offset / step) if step else offset)
     if len(draws):
@@ -127,7 +132,7 @@ def reset_one(
     block = blocks_of(plans[0], envs[0])[0]
     block[STREAM, 0] = stream
     clear_envs(plans, envs, draws)
-    show_envs(plans, envs, len(envs) > 0)
+    show_envs(plans, envs, len(envs) > 0)  # a literal True would make numba compile it a second time
     for i in range(len(observation)):
         observation[i] = block[plans[0].observation_row + i, 0]
     return block[HEIGHT, 0]
@@ -145,7 +150,8 @@ def push_envs(plans: np.ndarray, envs: np.ndarray, pushes: np.ndarray) -> None:
 @kernel
 def actions_are_valid(plans: np.ndarray, actions: np.ndarray) -> bool:
     plan = plans[0]
-    low, high = (-1.0, float(plan.levels) ** plan.motors) if plan.levels else (-math.inf, math.inf)
+    low = -1.0 if plan.levels else -math.inf
+    high = float(plan.levels) ** plan.motors if plan.levels else math.inf
     valid = True
     for i in range(len(actions)):
         valid &= (actions[i] > low) & (actions[i] < high)
@@ -163,8 +169,11 @@ def level_of(action: int, motor: int, motors: int, levels: int) -> float:
 @functools.partial(kernel, forceinline=True)
 def load_actions(plan: Any, index: int, actions: np.ndarray) -> None:
     """Give a block its part of a step's actions, and its sensor noise."""
-    block, first, count = blocks_of(plan, index)[0], index * LANES, envs_in(plan, index)
-    motors, levels = plan.motors, plan.levels
+    block = blocks_of(plan, index)[0]
+    first = index * LANES
+    count = envs_in(plan, index)
+    motors = plan.motors
+    levels = plan.levels
     if plan.sensor_row < len(block):
         for lane in range(count):
             noise.fill_normal(block, lane, block[STEP, lane] + 1, noise.FOR_STATE, block[plan.sensor_row :])
@@ -180,7 +189,8 @@ def load_actions(plan: Any, index: int, actions: np.ndarray) -> None:
 @functools.partial(kernel, forceinline=True)
 def advance_block(plan: Any, index: int) -> None:
     """One call of `step`, once the actions are loaded."""
-    (block, constants, rig), count = blocks_of(plan, index), envs_in(plan, index)
+    block, constants, rig = blocks_of(plan, index)
+    count = envs_in(plan, index)
     run(plan.begin, block, constants, rig, 0.0)
     if len(rig):
         keep_commands(plan, block, rig, count)
@@ -226,16 +236,21 @@ def step_blocks(
     last_block: int,
 ) -> int:
     """Step a range of blocks and fill in their outcome. Returns how many episodes ended, or an error code."""
-    plan, ended, finite = plans[0], 0, True
+    plan = plans[0]
+    ended = 0
+    finite = True
     if not actions_are_valid(plans, actions):  # all of them, so that no thread moves if one is bad
         return BAD_ACTION
-    first_row, size = plan.observation_row, observations.shape[1]
+    first_row = plan.observation_row
+    size = observations.shape[1]
     load_actions(plan, first_block, actions)
     for index in range(first_block, last_block):
         advance_block(plan, index)
         if index + 1 < last_block:
             load_actions(plan, index + 1, actions)  # early: a vector load stalls on scalar stores under way
-        block, first, count = blocks_of(plan, index)[0], index * LANES, envs_in(plan, index)
+        block = blocks_of(plan, index)[0]
+        first = index * LANES
+        count = envs_in(plan, index)
         export_row(rewards, first, count, block[REWARD])
         export_row(heights, first, count, block[HEIGHT])
         export_row(steps, first, count, block[STEP])
@@ -245,7 +260,8 @@ def step_blocks(
             ended += (block[TERMINATED, lane] + block[TRUNCATED, lane] > 0) & (lane < count)
             finite &= abs(block[HEIGHT, lane]) < math.inf
         for i in range(0, size, 2):  # in pairs, which halves the loop's own cost
-            left, right = np.uint64(i), np.uint64(min(i + 1, size - 1))  # unsigned: no test for negatives
+            left = np.uint64(i)  # unsigned, so that numba does not test for a negative index
+            right = np.uint64(min(i + 1, size - 1))
             for lane in range(count):
                 env = np.uint64(first + lane)
                 observations[env, left] = block[np.uint64(first_row) + left, lane]

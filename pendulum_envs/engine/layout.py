@@ -23,7 +23,7 @@ STREAM, STEP, TICK, RETURN, REWARD, HEIGHT, TERMINATED, TRUNCATED, PAUSED, ACTIO
 # The first rows of the constants. SUBSTEPS has a row for each variant, which is 0 in the lanes that take
 # another; lane v of MOST_SUBSTEPS is the largest in row v.
 MOST_SUBSTEPS, MAX_TICKS, MAX_STEPS, DELAY, PUSH_SIZE, PUSH_CHANCE, SUBSTEPS = range(7)
-OWN_CONSTANTS = SUBSTEPS + VARIANTS
+FIRST_TASK_CONSTANT = SUBSTEPS + VARIANTS
 
 # The first rows of the rig. After them come the observation's noise, the commands and their queue.
 PUSH_LINK, PUSH_SPIN, OBSERVATION_NOISE = range(3)
@@ -36,6 +36,11 @@ _ROWS = ("observation_row", "noise_row", "sensor_row", "command_row")
 PLAN = np.dtype(
     [(name, np.int64) for name in (*PROGRAMS, *_PLACES, *_COUNTS, *_ROWS)] + [("substep", np.int64, VARIANTS)]
 )
+
+
+def blocks_for(n_envs: int) -> int:
+    """How many blocks hold this many envs."""
+    return (n_envs + LANES - 1) // LANES
 
 
 def new_table(blocks: int, rows: int) -> np.ndarray:
@@ -60,17 +65,19 @@ def run(_typing: Any, code: Any, block: Any, constants: Any, extra: Any, count: 
 @llvm_function
 def blocks_of(_typing: Any, plan: Any, index: Any) -> Any:
     """Block `index` of each table, as arrays. The rig's has no rows while the rig options are off."""
-    block_type, whole = types.float64[:, ::1], ir.IntType(64)
+    block_type = types.float64[:, ::1]
+    int64 = ir.IntType(64)
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
         def field(name: str) -> Any:
-            return builder.load(cgutils.get_record_member(builder, arguments[0], plan.offset(name), whole))
+            return builder.load(cgutils.get_record_member(builder, arguments[0], plan.offset(name), int64))
 
         blocks = [context.make_array(block_type)(context, builder) for _ in TABLES]
         for name, block in zip(TABLES, blocks, strict=True):
             address = builder.add(field(name), builder.mul(arguments[1], field(f"{name}_stride")))
             data = builder.inttoptr(address, ir.DoubleType().as_pointer())
-            shape, strides = [field(f"{name}_rows"), whole(LANES)], [whole(8 * LANES), whole(8)]
+            shape = [field(f"{name}_rows"), int64(LANES)]
+            strides = [int64(8 * LANES), int64(8)]
             context.populate_array(block, data=data, shape=shape, strides=strides, itemsize=8, meminfo=None)
         return context.make_tuple(builder, signature.return_type, [block._getvalue() for block in blocks])
 

@@ -13,7 +13,8 @@ from pendulum_envs.engine.layout import LANES
 from pendulum_envs.engine.tracing import WITH_CONSTANTS, Program
 from pendulum_envs.physics.arithmetic import PI_HIGH, PI_LOW
 
-_VECTOR, _MASK = f"<{LANES} x double>", f"<{LANES} x i1>"
+_VECTOR = f"<{LANES} x double>"
+_MASK = f"<{LANES} x i1>"
 _INSTRUCTIONS = {
     "absolute": "fabs",
     "sqrt": "sqrt",
@@ -39,7 +40,10 @@ class _Register:
     """A value in every lane. A product remembers its factors, so that a sum can take it unrounded."""
 
     def __init__(self, code: "_Code", name: str, factors: Any = None, mask: str | None = None) -> None:
-        self.code, self.name, self.factors, self.mask = code, name, factors, mask
+        self.code = code
+        self.name = name
+        self.factors = factors
+        self.mask = mask  # of a comparison: the same value as bits
 
     def __add__(self, other: "_Register | float") -> "_Register":
         other = self.code.register(other)
@@ -55,16 +59,15 @@ class _Register:
         return product
 
     def __neg__(self) -> "_Register":
-        return (
-            -self.factors[0] * self.factors[1]
-            if self.factors
-            else self.code.vector(f"fneg {_VECTOR} {self.name}")
-        )
+        if self.factors:
+            return -self.factors[0] * self.factors[1]
+        return self.code.vector(f"fneg {_VECTOR} {self.name}")
 
     def __sub__(self, other: "_Register") -> "_Register":
         return self + -other
 
     def truth(self) -> str:
+        """The name of a mask that is set where this value is not 0."""
         return self.mask or self.code.write(f"fcmp une {_VECTOR} {self.name}, zeroinitializer")
 
 
@@ -77,6 +80,7 @@ class _Code:
         self.declarations: set[str] = set()
 
     def write(self, instruction: str) -> str:
+        """Add an instruction, unless it is there already. Returns the name of its result."""
         return self.names.setdefault(instruction, f"%v{len(self.names)}")
 
     def vector(self, instruction: str) -> _Register:
@@ -126,7 +130,8 @@ class _Code:
         half_turns = self.intrinsic("rint", angle * (1 / math.pi))
         rest = angle - half_turns * PI_HIGH - half_turns * PI_LOW
         odd = self.intrinsic("fabs", half_turns - self.intrinsic("rint", half_turns * 0.5) * 2.0)
-        sign, square = -(odd * 2.0) + 1.0, rest * rest
+        sign = -(odd * 2.0) + 1.0
+        square = rest * rest
         total, *coefficients = map(self.register, _SINE if name == "sin" else _COSINE)
         for coefficient in coefficients:
             total = total * square + coefficient
@@ -157,7 +162,8 @@ class _Code:
 
 def _assembly(program: Program) -> str:
     # Constants are rounded after every operation, as Python rounds them.
-    code, values = _Code(fuses=program.level > WITH_CONSTANTS), list[_Register]()
+    code = _Code(fuses=program.level > WITH_CONSTANTS)
+    values: list[_Register] = []
     for name, *rest in program.operations:
         if name == "input":
             values.append(code.vector(f"load {_VECTOR}, ptr {code.address(*rest)}, align 8"))
@@ -187,12 +193,15 @@ def _compiled(program: Program) -> tuple[int, Any]:
     with global_compiler_lock:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
-        machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        target = llvm.Target.from_triple(llvm.get_process_triple())
+        # As numba has them. The code and its literals may be placed more than 2 GB apart, which the
+        # 32-bit offsets of the "small" code model cannot span: LLVM would abort the process.
+        machine = target.create_target_machine(
             llvm.get_host_cpu_name(),
             llvm.get_host_cpu_features().flatten(),
             opt=3,
-            reloc="pic",
-            codemodel="small",
+            reloc="static" if target.name.startswith("x86") else "default",
+            codemodel="jitdefault",
             jit=True,
         )
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(_assembly(program)), machine)
@@ -201,4 +210,5 @@ def _compiled(program: Program) -> tuple[int, Any]:
 
 
 def address_of(program: Program) -> int:
+    """Where its machine code is, for `layout.run`."""
     return _compiled(program)[0]

@@ -22,10 +22,8 @@ def _prefetch(_typing: Any, array: Any, offset: Any) -> Any:
     """Start to fetch what lies `offset` numbers after the array's first. It cannot fault."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
-        data, word = (
-            context.make_array(signature.args[0])(context, builder, arguments[0]).data,
-            ir.IntType(32),
-        )
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        word = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [data.type, word, word, word])
         prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(prefetch, [builder.gep(data, [arguments[1]]), word(0), word(3), word(1)])
@@ -53,13 +51,14 @@ def _copy_run(source: np.ndarray, target: np.ndarray) -> None:
 
 @functools.partial(kernel, forceinline=True)
 def _load(values: np.ndarray, rows: np.ndarray) -> None:
-    """From a row for each lane."""
+    """Copy an array with a row for each env into a block, which has a lane for each."""
     for row in range(values.shape[1]):
         _copy_run(values[:, row], rows[row])
 
 
 @functools.partial(kernel, forceinline=True)
 def _store(rows: np.ndarray, values: np.ndarray) -> None:
+    """The reverse of `_load`."""
     for row in range(values.shape[1]):
         _copy_run(rows[row, : len(values)], values[:, row])
 
@@ -94,33 +93,38 @@ def roll_out(
 
     Those steps are copied in and out together, an env at a time, since memory is fast only in long runs.
     """
-    substep, reward, size, horizon, finite = code[0], code[1], starts.shape[1], actions.shape[1], True
+    substep = code[0]
+    reward = code[1]
+    size = starts.shape[1]
+    horizon = actions.shape[1]
+    finite = True
     reward_row = size + actions.shape[2]
     for first in range(0, len(starts), LANES):
         count = min(LANES, len(starts) - first)
         _load(starts[first : first + count], blocks[0])
         for begin in range(0, horizon, len(blocks) - 1):
             steps = min(len(blocks) - 1, horizon - begin)
-            times, own = slice(begin, begin + steps), blocks[1 : steps + 1]
+            times = slice(begin, begin + steps)
+            step_blocks = blocks[1 : steps + 1]
             for lane in range(count):
                 for motor in range(actions.shape[2]):
-                    _copy_run(actions[first + lane, times, motor], own[:, size + motor, lane])
+                    _copy_run(actions[first + lane, times, motor], step_blocks[:, size + motor, lane])
             for t in range(steps):
                 if t < count:  # while this step is worked out, one env's part of the memory can arrive
                     place = (first + t) * horizon + begin
                     _prefetch_run(states, place * size, steps * size)
                     _prefetch_run(rewards, place, steps)
                     _prefetch_run(actions, (place + steps) * actions.shape[2], steps * actions.shape[2])
-                _copy_rows(blocks[t], own[t], size)
+                _copy_rows(blocks[t], step_blocks[t], size)
                 for _ in range(substeps):
-                    run(substep, own[t], constants, constants, 0.0)
+                    run(substep, step_blocks[t], constants, constants, 0.0)
             for t in range(steps):
-                run(reward, own[t], constants, constants, 0.0)
-                finite &= _are_finite(own[t, size:reward_row], count)
+                run(reward, step_blocks[t], constants, constants, 0.0)
+                finite &= _are_finite(step_blocks[t, size:reward_row], count)
             for lane in range(count):
                 for row in range(size):
-                    _copy_run(own[:, row, lane], states[first + lane, times, row])
-                _copy_run(own[:, reward_row, lane], rewards[first + lane, times])
+                    _copy_run(step_blocks[:, row, lane], states[first + lane, times, row])
+                _copy_run(step_blocks[:, reward_row, lane], rewards[first + lane, times])
             _copy_rows(blocks[steps], blocks[0], size)
         finite &= _are_finite(blocks[0, :size], count)  # a start that was not finite shows here too
     return finite
@@ -139,7 +143,11 @@ def linearize(
     by_action: np.ndarray,
 ) -> bool:
     """Each input is one direction, which is carried through the substeps beside the state."""
-    substep, carry, size, n_inputs, finite = code[0], code[1:], states.shape[1], len(directions), True
+    substep = code[0]
+    carry = code[1:]
+    size = states.shape[1]
+    n_inputs = len(directions)
+    finite = True
     moved = block[n_inputs + 1 :]
     for first in range(0, len(states), LANES):
         last = min(first + LANES, len(states))
@@ -157,6 +165,7 @@ def linearize(
             _copy_rows(moved, block, size)
         finite &= _are_finite(block[:size], last - first)
         for column in range(n_inputs):
-            target, place = (by_state, column) if column < size else (by_action, column - size)
+            target = by_state if column < size else by_action
+            place = column if column < size else column - size
             _store(directions[column], target[first:last, :, place])
     return finite

@@ -12,7 +12,10 @@ from pendulum_envs.engine.layout import STREAM
 
 STREAM_BITS = 52  # so that a float64 counts on from it exactly
 # Where each use's numbers begin, among the 2^16 of one step.
-FOR_STATE, FOR_OBSERVATION, FOR_PUSHES, FOR_CONSTANTS = 0, 0x4000, 0x8000, 0xC000
+FOR_STATE = 0
+FOR_OBSERVATION = 0x4000
+FOR_PUSHES = 0x8000
+FOR_CONSTANTS = 0xC000
 
 
 @kernel
@@ -45,11 +48,13 @@ def normal(stream: float, step: float, index: int) -> float:
 
 @kernel
 def fill_normal(block: np.ndarray, lane: int, step: float, use: int, rows: np.ndarray) -> None:
+    """Give one lane of each of `rows` a standard normal number."""
     for row in range(len(rows)):
         rows[row, lane] = normal(block[STREAM, lane], step, use + row)
 
 
 @kernel
 def streams_of(seeds: np.ndarray, streams: np.ndarray) -> None:
+    """Fill `streams` with the stream of each seed."""
     for i in range(len(seeds)):
         streams[i] = _scramble(seeds[i]) >> np.uint64(64 - STREAM_BITS)

@@ -19,7 +19,14 @@ from pendulum_envs.engine.layout import (
     TRUNCATED,
 )
 from pendulum_envs.engine.machine_code import address_of
-from pendulum_envs.engine.traced_task import TracedTask, cells, fingerprint, is_built_in, live_constants
+from pendulum_envs.engine.traced_task import (
+    TracedTask,
+    cells,
+    check_sizes,
+    fingerprint,
+    is_built_in,
+    live_constants,
+)
 from pendulum_envs.engine.tracing import BLOCK, CONSTANTS, EXTRA, Cell, Symbol
 from pendulum_envs.physics.arithmetic import Vector, clip, where
 from pendulum_envs.tasks.base import Task
@@ -31,6 +38,7 @@ Compiled = TypeVar("Compiled")
 
 
 def following(rows: range, count: int) -> range:
+    """The next `count` rows after these."""
     return range(rows.stop, rows.stop + count)
 
 
@@ -40,42 +48,56 @@ def without(task: Task, names: tuple[str, ...]) -> Task:
 
 
 def are_zero(task: Task, names: tuple[str, ...]) -> Any:
-    values = (getattr(task, name) for name in names)
-    return (
-        sum(abs(number) for value in values for number in (value if isinstance(value, tuple) else [value]))
-        == 0
-    )
+    """Whether all the numbers of these constants are 0. For symbols, the answer is a symbol."""
+    numbers: list[Any] = []
+    for name in names:
+        value = getattr(task, name)
+        numbers += value if isinstance(value, tuple) else [value]
+    return sum(abs(number) for number in numbers) == 0
 
 
 class EnvPrograms:
     """A task as machine code. Paused lanes keep their state, so one lane can end or restart alone."""
 
     def __init__(self, task: Task) -> None:
-        self.traced = TracedTask(task, live_constants(task), layout.OWN_CONSTANTS)
-        self._task, self._graph = self.traced.task, self.traced.graph
+        self.traced = TracedTask(task, live_constants(task), layout.FIRST_TASK_CONSTANT)
+        self._task = self.traced.task
+        self._graph = self.traced.graph
         self.frames = task.frame_stack if task.observation == "pixels" else 1
-        self._frame_size, n_measured = len(task.observed()), len(task.observed()) - len(task.exact_readings())
+        self._frame_size = len(task.observed())
+        n_measured = self._frame_size - len(task.exact_readings())
         self.action_rows = range(ACTION, ACTION + task.n_motors)
         self.state_rows = following(self.action_rows, task.state_size)
         self.observation_rows = following(self.state_rows, self.frames * self._frame_size)
         self.noise_rows = following(self.observation_rows, task.n_start_noises)
         self.sensor_rows = following(self.noise_rows, task.sensors)
         self._rig_noise_rows = range(layout.OBSERVATION_NOISE, layout.OBSERVATION_NOISE + n_measured)
-        self.in_force_rows = dict(self.traced.rows)  # None in `traced.rows` shows as its automatic value here
+        self.in_force_rows = dict(self.traced.rows)  # an automatic constant gets other rows, for its value
 
-        plan = self.plan = np.zeros(1, layout.PLAN)
-        for name in ("start", "begin", "score", "measure", "push"):
-            plan[name] = address_of(self.traced.program(getattr(self, f"_{name}")()))
+        plan = np.zeros(1, layout.PLAN)
+        plan["start"] = self._compile(self._start())
+        plan["begin"] = self._compile(self._begin())
+        plan["score"] = self._compile(self._score())
+        plan["measure"] = self._compile(self._measure())
+        plan["push"] = self._compile(self._push())
         for variant, zeros in enumerate((*task.often_zero, ())):
-            plan["substep"][0, variant] = address_of(self.traced.program(self._substep(variant, zeros)))
-        plan["prepare"] = address_of(self.traced.preparation(self._own_constants()))
-        plan["motors"], plan["levels"] = task.n_motors, task.discrete_actions or 0
-        plan["repeat"], plan["links"] = task.action_repeat, len(task.resting_pose.angles)
-        plan["observation_row"], plan["noise_row"] = self.observation_rows.start, self.noise_rows.start
-        plan["sensor_row"], plan["command_row"] = self.sensor_rows.start, self._rig_noise_rows.stop
+            plan["substep"][0, variant] = self._compile(self._substep(variant, zeros))
+        plan["prepare"] = address_of(self.traced.preparation(self._derived_constants()))
+        plan["motors"] = task.n_motors
+        plan["levels"] = task.discrete_actions or 0
+        plan["repeat"] = task.action_repeat
+        plan["links"] = len(task.resting_pose.angles)
+        plan["observation_row"] = self.observation_rows.start
+        plan["noise_row"] = self.noise_rows.start
+        plan["sensor_row"] = self.sensor_rows.start
+        plan["command_row"] = self._rig_noise_rows.stop
+        self.plan = plan
+
+    def _compile(self, stores: Stores) -> int:
+        return address_of(self.traced.program(stores))
 
     def kept_rows(self) -> tuple[range, range, range]:
-        """Those that an episode cannot go on without."""
+        """The rows that carry an episode from one step to the next."""
         return self.action_rows, self.state_rows, self.observation_rows
 
     def _row(self, row: int) -> Symbol:
@@ -87,18 +109,20 @@ class EnvPrograms:
     def _start(self) -> Stores:
         state = self._unless(self._row(PAUSED), self._task.start(self._rows(self.noise_rows)))
         stores = cells(BLOCK, self.state_rows, state) | self._show(state)
-        for row in self.observation_rows[: -self._frame_size]:  # an episode's first frame fills the stack
-            newest = (
-                self.observation_rows.stop - 1 - (self.observation_rows.stop - 1 - row) % self._frame_size
-            )
-            stores[BLOCK, row] = where(self._row(STEP) == 0, stores[BLOCK, newest], self._row(row))
+        newest_frame = self.observation_rows[-self._frame_size :]
+        for place, row in enumerate(self.observation_rows[: -self._frame_size]):
+            newest = stores[BLOCK, newest_frame[place % self._frame_size]]
+            stores[BLOCK, row] = where(
+                self._row(STEP) == 0, newest, self._row(row)
+            )  # the first fills the stack
         return stores
 
     def _begin(self) -> Stores:
-        stores = cells(
-            BLOCK, self.action_rows, [clip(action, 1.0) for action in self._rows(self.action_rows)]
-        )
-        older, newer = self.observation_rows[: -self._frame_size], self.observation_rows[self._frame_size :]
+        """Before a step: clip the actions, move the frames back by one, and count the call."""
+        clipped = [clip(action, 1.0) for action in self._rows(self.action_rows)]
+        older = self.observation_rows[: -self._frame_size]
+        newer = self.observation_rows[self._frame_size :]
+        stores = cells(BLOCK, self.action_rows, clipped)
         stores |= cells(BLOCK, older, self._rows(newer))
         return stores | cells(BLOCK, (REWARD, PAUSED, STEP), (0.0, 0.0, self._row(STEP) + 1.0))
 
@@ -108,7 +132,8 @@ class EnvPrograms:
         return cells(BLOCK, self.state_rows, self._unless(self._row(PAUSED) | done, moved))
 
     def _score(self) -> Stores:
-        paused, task = self._row(PAUSED), self._task
+        task = self._task
+        paused = self._row(PAUSED)
         reward = where(
             paused, 0.0, task.reward_for(self._rows(self.state_rows), self._rows(self.action_rows))
         )
@@ -126,13 +151,16 @@ class EnvPrograms:
         return cells(BLOCK, outcome, list(outcome.values())) | self._show(self._rows(self.state_rows))
 
     def _measure(self) -> Stores:
-        task, rows = self._task, self.observation_rows[: len(self._rig_noise_rows)]
+        task = self._task
         if task.observation == "pixels":
             return {}
-        rule, draws = task.rules()["encoder_step"], self._graph.read_all(EXTRA, self._rig_noise_rows)
+        rows = self.observation_rows[: len(self._rig_noise_rows)]
+        rule = task.rules()["encoder_step"]
+        draws = self._graph.read_all(EXTRA, self._rig_noise_rows)
         channels = (channel for channel, _ in task.observe(self._rows(self.state_rows), [0.0] * task.sensors))
         readings = zip(channels, self._rows(rows), strict=True)
-        spreads, steps = rule.numbers(task.observation_noise), rule.numbers(task.encoder_step)
+        spreads = rule.numbers(task.observation_noise)
+        steps = rule.numbers(task.encoder_step)
         return cells(BLOCK, rows, list(map(measured, readings, spreads, draws, steps)))
 
     def _push(self) -> Stores:
@@ -140,24 +168,31 @@ class EnvPrograms:
         pushed = self._task.pushed(self._rows(self.state_rows), link, spin)
         return cells(BLOCK, self.state_rows, self._unless(spin == 0, pushed))
 
-    def _own_constants(self) -> Stores:
-        """Those that the kernels read, and the automatic ones for users to read."""
-        task, left = self._task, self._task.substeps
-        own = {layout.DELAY: task.action_delay, layout.PUSH_SIZE: task.pushes}
-        own[layout.PUSH_CHANCE] = task.dt / task.push_interval
+    def _derived_constants(self) -> Stores:
+        """The constants that the kernels read, and the automatic ones for users to read."""
+        task = self._task
+        by_row = {
+            layout.DELAY: task.action_delay,
+            layout.PUSH_SIZE: task.pushes,
+            layout.PUSH_CHANCE: task.dt / task.push_interval,
+        }
+        substeps_left = task.substeps
         for variant, zeros in enumerate((*task.often_zero, ())):  # each lane takes the first that fits it
-            own[layout.SUBSTEPS + variant] = where(are_zero(task, zeros), left, 0.0)
-            left = where(are_zero(task, zeros), 0.0, left)
+            fits = are_zero(task, zeros)
+            by_row[layout.SUBSTEPS + variant] = where(fits, substeps_left, 0.0)
+            substeps_left = where(fits, 0.0, substeps_left)
         for name, rule in self.traced.rules.items():
             if rule.automatic:
                 self.in_force_rows[name] = self.traced.add_rows(rule.size or 1)
-                own |= zip(self.in_force_rows[name], rule.numbers(getattr(task, name)), strict=True)
-        return cells(CONSTANTS, own, list(own.values()))
+                by_row |= zip(self.in_force_rows[name], rule.numbers(getattr(task, name)), strict=True)
+        return cells(CONSTANTS, by_row, list(by_row.values()))
 
     def _unless(self, kept: Symbol, proposed: Vector) -> Vector:
+        """The proposed state, but the present one in the lanes where `kept` holds."""
         return [where(kept, old, new) for old, new in zip(self._rows(self.state_rows), proposed, strict=True)]
 
     def _show(self, state: Vector) -> Stores:
+        """The newest frame of the observation, and the height."""
         readings = self._task.observe(list(state), self._rows(self.sensor_rows)) + self._task.exact_readings()
         # Zero times the state is NaN once any of it is not finite, so the kernels watch the height alone.
         height = self._task.height(list(state)) + 0.0 * sum(state)
@@ -172,7 +207,9 @@ class _Request:
         constants = task.constants() if is_built_in(task) else {}
         settings = [getattr(task, name) for name in argument_names(task) if name not in constants]
         behaviour = None if is_built_in(task) else fingerprint(task)  # it may read globals that have changed
-        self.task, self.extra, self._key = task, extra, (type(task), repr(settings), behaviour, extra)
+        self.task = task
+        self.extra = extra
+        self._key = (type(task), repr(settings), behaviour, extra)
 
     def __hash__(self) -> int:
         return hash(self._key)
@@ -188,4 +225,5 @@ def _build(kind: Callable[..., Any], request: _Request) -> Any:
 
 def compiled(kind: Callable[..., Compiled], task: Task, *extra: Hashable) -> Compiled:
     """`kind(task, *extra)`, or an earlier one that serves as well."""
+    check_sizes(task)
     return _build(kind, _Request(task, *extra))

@@ -24,6 +24,7 @@ from pendulum_envs.engine.layout import (
 
 @kernel
 def keep_commands(plan: Any, block: np.ndarray, rig: np.ndarray, count: int) -> None:
+    """Set the agent's actions aside, since the block's rows will hold what reaches the motors."""
     for motor in range(plan.motors):
         for lane in range(count):
             rig[plan.command_row + motor, lane] = block[ACTION + motor, lane]
@@ -32,11 +33,13 @@ def keep_commands(plan: Any, block: np.ndarray, rig: np.ndarray, count: int) -> 
 @kernel
 def delay_actions(plan: Any, block: np.ndarray, constants: np.ndarray, rig: np.ndarray, count: int) -> None:
     """Place k of the queue is what the motor gets in k steps. A command fills all from its delay on."""
-    motors, queue = plan.motors, rig[plan.command_row + plan.motors :]
+    motors = plan.motors
+    queue = rig[plan.command_row + motors :]
     last = len(queue) // motors - 1
     for motor in range(motors):
         for lane in range(count):
-            command, delay = rig[plan.command_row + motor, lane], constants[DELAY, lane]
+            command = rig[plan.command_row + motor, lane]
+            delay = constants[DELAY, lane]
             for place in range(last + 1):
                 sooner = queue[min(place + 1, last) * motors + motor, lane]
                 queue[place * motors + motor, lane] = command if place >= delay else sooner
@@ -47,7 +50,9 @@ def delay_actions(plan: Any, block: np.ndarray, constants: np.ndarray, rig: np.n
 def push_at_random(plan: Any, block: np.ndarray, constants: np.ndarray, rig: np.ndarray, count: int) -> None:
     pushed = False
     for lane in range(count):
-        stream, tick, use = block[STREAM, lane], block[TICK, lane], noise.FOR_PUSHES
+        stream = block[STREAM, lane]
+        tick = block[TICK, lane]
+        use = noise.FOR_PUSHES
         rig[PUSH_SPIN, lane] = 0.0
         may_be_pushed = constants[PUSH_SIZE, lane] > 0 and not block[PAUSED, lane]
         if may_be_pushed and noise.uniform(stream, tick, use) < constants[PUSH_CHANCE, lane]:
@@ -60,7 +65,7 @@ def push_at_random(plan: Any, block: np.ndarray, constants: np.ndarray, rig: np.
 
 @kernel
 def measure(plan: Any, block: np.ndarray, constants: np.ndarray, rig: np.ndarray, count: int) -> None:
-    """Spoil the clean observation that the block has just been given."""
+    """Add noise to the exact observation that the block has just been given, and round it."""
     if plan.measure:
         rows = rig[OBSERVATION_NOISE : plan.command_row]
         for lane in range(count):

@@ -11,7 +11,7 @@ import numpy as np
 from pendulum_envs.checks import check_count, check_number
 from pendulum_envs.engine import kernels, layout, noise
 from pendulum_envs.engine.layout import LANES, new_table
-from pendulum_envs.engine.tables import Tables
+from pendulum_envs.engine.tables import RIG_OPTIONS, Tables
 from pendulum_envs.engine.threads import run_in_parts
 from pendulum_envs.tasks.base import Task
 from pendulum_envs.tasks.building import check_takes_effect
@@ -31,8 +31,12 @@ class Simulator(Tables):
         self._observation_size = len(self._programs.observation_rows)
         self.seed(self.everyone, self.everyone.astype(np.uint64) + secrets.randbits(63))
 
+    @property
+    def observation_size(self) -> int:
+        return self._observation_size
+
     def seed(self, envs: np.ndarray, seeds: np.ndarray) -> None:
-        streams = np.empty(len(envs))
+        streams = np.empty(len(seeds))
         noise.streams_of(seeds, streams)
         self.set_streams(envs, streams)
 
@@ -43,6 +47,8 @@ class Simulator(Tables):
         kernels.clear_envs(self.plan, envs, self._draws)
         for name, numbers in (constants or {}).items():
             self._constants.write(name, envs, numbers)
+            if name in RIG_OPTIONS:  # a longer delay needs a longer queue
+                self._link([name])
             kernels.prepare_constants(self.plan, envs)
         kernels.show_envs(self.plan, envs, True)
         if states is not None:
@@ -51,9 +57,8 @@ class Simulator(Tables):
     def reset_one(self, stream: int) -> tuple[np.ndarray, float]:
         """For a batch of one, from this stream: the observation and the height."""
         observation = np.empty(self._observation_size, np.float32)
-        return observation, kernels.reset_one(
-            self.plan, self.everyone, self._draws, float(stream), observation
-        )
+        height = kernels.reset_one(self.plan, self.everyone, self._draws, float(stream), observation)
+        return observation, height
 
     def checked_constant(self, name: str, envs: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         self._constants.check(name, envs, numbers)
@@ -73,9 +78,15 @@ class Simulator(Tables):
     def step(self, actions: Any) -> tuple[Outcome, int]:
         """Fresh (observations, rewards, terminated, truncated, heights, steps), and how many envs ended."""
         flat = self._checked_actions(actions, self._batch_action_shape).astype(np.float64).ravel()
-        n, empty = self.n_envs, np.empty
-        observations = empty((n, self._observation_size), np.float32)
-        outcome = observations, empty(n), empty(n, np.bool_), empty(n, np.bool_), empty(n), empty(n, np.int64)
+        n_envs = self.n_envs
+        outcome = (
+            np.empty((n_envs, self._observation_size), np.float32),
+            np.empty(n_envs),
+            np.empty(n_envs, np.bool_),
+            np.empty(n_envs, np.bool_),
+            np.empty(n_envs),
+            np.empty(n_envs, np.int64),
+        )
         if self._threads == 1:
             ended = kernels.step_blocks(self.plan, flat, *outcome, 0, len(self._table))
         else:
@@ -92,13 +103,12 @@ class Simulator(Tables):
         check_count("link", link, -links, links - 1)
         if np.shape(spins) not in ((), (len(envs),)):
             raise ValueError(f"spin must be one number, or one for each env; got shape {np.shape(spins)}")
-        for spin in [spins] if np.ndim(spins) == 0 else (np.min(spins), np.max(spins)):
+        extremes = [spins] if np.ndim(spins) == 0 else [np.min(spins), np.max(spins)]
+        for spin in extremes:
             check_number("spin", spin, -1e3, 1e3)
         pushes = new_table(len(self._table), layout.OBSERVATION_NOISE)
-        pushes[:, layout.PUSH_LINK], pushes[envs // LANES, layout.PUSH_SPIN, envs % LANES] = (
-            link % links,
-            spins,
-        )
+        pushes[:, layout.PUSH_LINK] = link % links
+        pushes[self._cells(envs, layout.PUSH_SPIN)] = spins
         kernels.push_envs(self.plan, envs, pushes)
         kernels.show_envs(self.plan, envs, False)
 
@@ -117,14 +127,17 @@ class Simulator(Tables):
             return FloatingPointError(
                 "the state is no longer finite: this plant or start needs more `substeps`; reset next"
             )
-        if levels := self.task.discrete_actions:
+        levels = self.task.discrete_actions
+        if levels:
             return ValueError(f"the action must be in Discrete({levels**self.task.n_motors}), got {actions}")
         return ValueError(f"the action must be finite, got {actions}")
 
     # Copies of what each of `envs` has now.
 
     def _cells(self, envs: np.ndarray, rows: int | range) -> tuple[Any, ...]:
-        return envs // LANES, slice(rows.start, rows.stop) if isinstance(rows, range) else rows, envs % LANES
+        """The index of these rows of these envs in a table."""
+        row_index = slice(rows.start, rows.stop) if isinstance(rows, range) else rows
+        return envs // LANES, row_index, envs % LANES
 
     def observations(self, envs: np.ndarray) -> np.ndarray:
         return self._table[self._cells(envs, self._programs.observation_rows)].astype(np.float32, order="C")
@@ -134,7 +147,8 @@ class Simulator(Tables):
 
     def snapshot(self, env: int) -> tuple[list[float], list[float], int, float, float]:
         """One env's state, the action that last reached its motors, and its step, height and return."""
-        state, action = self._programs.state_rows, self._programs.action_rows
+        state = self._programs.state_rows
+        action = self._programs.action_rows
         rows = self._table[env // LANES, : state.stop, env % LANES].tolist()
         numbers = int(rows[layout.STEP]), rows[layout.HEIGHT], rows[layout.RETURN]
         return rows[state.start :], rows[action.start : action.stop], *numbers
@@ -166,7 +180,8 @@ class Simulator(Tables):
         kernels.show_envs(self.plan, envs, False)
 
     def checked_states(self, state: Any, count: int) -> np.ndarray:
-        states, size = np.asarray(state), len(self._programs.state_rows)
+        states = np.asarray(state)
+        size = len(self._programs.state_rows)
         if states.dtype.kind not in "fiu":
             raise TypeError(f"state must be real numbers, got {state!r}")
         if states.shape not in ((size,), (count, size)):

@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import pairwise
 from typing import TypeVar
 
@@ -15,6 +15,7 @@ _WORK_PER_THREAD = 40_000  # state values times substeps; less is done before a 
 
 
 def threads_for(work: float, blocks: int) -> int:
+    """How many threads are worth waking for this much work, which comes in so many blocks."""
     return max(1, min(CORES, int(work // _WORK_PER_THREAD), blocks))
 
 
@@ -25,7 +26,18 @@ def _pool(_process: int) -> ThreadPoolExecutor:
 
 
 def run_in_parts(work: Callable[[int, int], Result], total: int, parts: int) -> list[Result]:
-    """Call `work(first, last)` on `parts` even shares of `range(total)`, all at once."""
-    own, *others = pairwise(total * part // parts for part in range(parts + 1))
-    futures = [_pool(os.getpid()).submit(work, *share) for share in others]
-    return [work(*own), *(future.result() for future in futures)]
+    """Share `range(total)` out evenly among threads, and return the result of each share.
+
+    :param work: Called as `work(first, last)`, for the share `range(first, last)`.
+    :param total: How many items there are.
+    :param parts: How many shares to make. The calling thread takes the first.
+    """
+    if total < 0 or parts < 1:
+        raise ValueError(f"cannot share {total} items out among {parts} parts")
+    first_share, *other_shares = pairwise(total * part // parts for part in range(parts + 1))
+    futures = [_pool(os.getpid()).submit(work, *share) for share in other_shares]
+    try:
+        return [work(*first_share), *(future.result() for future in futures)]
+    except BaseException:
+        wait(futures)  # the caller may free the memory that they are still writing to
+        raise

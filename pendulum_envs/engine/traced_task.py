@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from pendulum_envs.checks import check_count
 from pendulum_envs.engine.arrays import Library
+from pendulum_envs.engine.layout import VARIANTS
 from pendulum_envs.engine.tracing import (
     BLOCK,
     CONSTANTS,
@@ -28,7 +30,8 @@ class TracedTask:
     """The constants `names` are rows of a table, from `first_row` on. What is derived from them follows."""
 
     def __init__(self, task: Task, names: Collection[str], first_row: int = 0) -> None:
-        self.graph, self.n_rows = Graph(), first_row
+        self.graph = Graph()
+        self.n_rows = first_row
         self.rules = {name: rule for name, rule in task.constants().items() if name in names}
         self.rows = {name: self.add_rows(rule.size or 1) for name, rule in self.rules.items()}
         symbols = {
@@ -43,6 +46,7 @@ class TracedTask:
         return range(self.n_rows - count, self.n_rows)
 
     def kept_in(self, value: Symbol) -> Cell:
+        """The cell of a value that follows from the constants alone, and so is worked out once."""
         if value.place not in self._derived:
             self._derived[value.place] = CONSTANTS, self.add_rows(1).start
         return self._derived[value.place]
@@ -80,31 +84,48 @@ def is_built_in(task: Task) -> bool:
     return type(task).__module__.startswith("pendulum_envs.")
 
 
+def check_sizes(task: Task) -> None:
+    """The tables are laid out by these sizes, and the kernels trust them."""
+    name = type(task).__name__
+    check_count(f"{name}.state_size", task.state_size)
+    check_count(f"{name}.n_motors", task.n_motors, low=0)
+    check_count(f"{name}.n_start_noises", task.n_start_noises, low=0)
+    check_count("sensors", task.sensors, low=0)
+    check_count("frame_stack", task.frame_stack)
+    check_count(f"the length of {name}.often_zero", len(task.often_zero), low=0, high=VARIANTS - 1)
+
+
 def _everything(task: Task, names: Collection[str]) -> tuple[Program, dict[int, float]]:
     """All that a task computes as one program, and the constants that it reads."""
     traced = TracedTask(task, names)
-    own, size = traced.task, task.state_size
+    symbolic = traced.task
+    size = task.state_size
     inputs = traced.graph.read_all(BLOCK, range(max(size + task.n_motors, task.n_start_noises, task.sensors)))
-    state, action = inputs[:size], inputs[size : size + task.n_motors]
+    state = inputs[:size]
+    action = inputs[size : size + task.n_motors]
+    # Each method gets lists of its own, since it may change them.
     results = [
-        *checked_state(task, "start", own.start(inputs[: task.n_start_noises])),
-        *checked_state(task, "substep", own.substep(list(state), list(action))),
-        *own.pushed(list(state), 0.0, inputs[0]),
-        *(value for _, value in own.observe(list(state), inputs[: task.sensors]) + own.exact_readings()),
-        own.reward_for(list(state), list(action)),
-        own.terminated(list(state)),
-        own.height(list(state)),
+        *checked_state(task, "start", symbolic.start(inputs[: task.n_start_noises])),
+        *checked_state(task, "substep", symbolic.substep(list(state), list(action))),
+        *symbolic.pushed(list(state), 0.0, inputs[0]),
+        *(value for _, value in symbolic.observe(list(state), inputs[: task.sensors])),
+        *(value for _, value in symbolic.exact_readings()),
+        symbolic.reward_for(list(state), list(action)),
+        symbolic.terminated(list(state)),
+        symbolic.height(list(state)),
     ]
     return traced.graph.program(cells(BLOCK, range(len(results)), results), WITH_STATE), traced.numbers(task)
 
 
 def _generators() -> bytes:
+    """The states of NumPy's and Python's global random generators."""
     return pickle.dumps((np.random.get_state(), random.getstate()))  # noqa: NPY002
 
 
 def fingerprint(task: Task) -> Program:
     """What a user's task computes. It must be the same each time, or compiling would freeze one outcome."""
-    programs, drew = set(), []
+    programs = set()
+    drew = []
     for _ in range(_PURITY_TRIES):
         before = _generators()
         programs.add(_everything(task, ())[0])
@@ -119,13 +140,15 @@ def fingerprint(task: Task) -> Program:
 
 
 def _outcomes(program: Program, constants: dict[int, float]) -> np.ndarray:
-    reads = [operation[1:] for operation in program.operations if operation[0] == "input"]
-    given = {
-        (table, row): np.random.default_rng(row).normal(size=16)
-        if table == BLOCK
-        else np.float64(constants[row])
-        for table, row in reads
-    }
+    """What a program computes on some fixed random inputs."""
+    given: dict[Cell, Any] = {}
+    for name, *cell in program.operations:
+        if name == "input":
+            table, row = cell
+            if table == BLOCK:
+                given[table, row] = np.random.default_rng(row).normal(size=16)
+            else:
+                given[table, row] = np.float64(constants[row])
     with np.errstate(all="ignore"):
         return np.array(np.broadcast_arrays(*Library(np, np.float64).run(program, given).values()))
 

@@ -43,8 +43,9 @@ class Graph:
         self._places: dict[Operation, int] = {}
 
     def read(self, table: int, row: int, level: int | None = None) -> "Symbol":
-        usual = WITH_CONSTANTS if table == CONSTANTS else WITH_STATE
-        return self._add(("input", table, row), usual if level is None else level)
+        if level is None:
+            level = WITH_CONSTANTS if table == CONSTANTS else WITH_STATE
+        return self._add(("input", table, row), level)
 
     def read_all(self, table: int, rows: Iterable[int], level: int | None = None) -> list["Symbol"]:
         return [self.read(table, row, level) for row in rows]
@@ -80,7 +81,8 @@ class Graph:
     ) -> Program:
         """What `stores` needs. A value of a lower level is read from the cell that `kept_in` gives it."""
         results = {cell: self.symbol(value).place for cell, value in stores.items()}
-        needed, chosen = set(results.values()), {}
+        needed = set(results.values())
+        chosen = {}
         for place in range(max(needed, default=-1), -1, -1):
             if place in needed:
                 operation = self.operations[place]
@@ -89,15 +91,14 @@ class Graph:
                 chosen[place] = operation
                 needed.update(operands(operation))
         renumbered = {place: number for number, place in enumerate(sorted(chosen))}
-        code = (
-            (chosen[place][0], *map(renumbered.get, inputs))
-            if (inputs := operands(chosen[place]))
-            else chosen[place]
-            for place in renumbered
-        )
-        return Program(
-            tuple(code), tuple((cell, renumbered[place]) for cell, place in results.items()), level
-        )
+        code = []
+        for place in renumbered:
+            operation = chosen[place]
+            if operands(operation):
+                operation = (operation[0], *(renumbered[operand] for operand in operands(operation)))
+            code.append(operation)
+        renumbered_stores = tuple((cell, renumbered[place]) for cell, place in results.items())
+        return Program(tuple(code), renumbered_stores, level)
 
 
 def _primitive(name: str) -> Callable[..., Any]:
@@ -119,13 +120,19 @@ def _is_nothing(value: Any) -> bool:
 
 
 def _add(left: Any, right: Any) -> Any:
-    return left if _is_nothing(right) else right if _is_nothing(left) else _primitive("add")(left, right)
+    if _is_nothing(right):
+        return left
+    if _is_nothing(left):
+        return right
+    return _primitive("add")(left, right)
 
 
 def _subtract(left: Any, right: Any) -> Any:
-    return (
-        left if _is_nothing(right) else -right if _is_nothing(left) else _primitive("subtract")(left, right)
-    )
+    if _is_nothing(right):
+        return left
+    if _is_nothing(left):
+        return -right
+    return _primitive("subtract")(left, right)
 
 
 def _divide(left: Any, right: Any) -> Any:
@@ -152,7 +159,9 @@ def _remainder(left: Any, right: Any) -> Any:
 
 
 def _between(value: Any, a_min: Any = None, a_max: Any = None, **ends: Any) -> Any:
-    low, high = ends.get("min", a_min), ends.get("max", a_max)
+    """`np.clip`, whose ends have two names each."""
+    low = ends.get("min", a_min)
+    high = ends.get("max", a_max)
     value = value if low is None else np.maximum(value, low)
     return value if high is None else np.minimum(value, high)
 
@@ -193,15 +202,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "round": _round,
 }
 FUNCTIONS |= {f"bitwise_{name}": FUNCTIONS[f"logical_{name}"] for name in ("and", "or", "xor")}
-FUNCTIONS |= {
-    alias: FUNCTIONS[name]
-    for alias, name in {
-        "invert": "logical_not",
-        "around": "round",
-        "deg2rad": "radians",
-        "rad2deg": "degrees",
-    }.items()
-}
+_ALIASES = {"invert": "logical_not", "around": "round", "deg2rad": "radians", "rad2deg": "degrees"}
+FUNCTIONS |= {alias: FUNCTIONS[name] for alias, name in _ALIASES.items()}
 
 
 def _refuse(what: str, instead: str) -> NoReturn:
@@ -225,6 +227,7 @@ def _method(name: str, reflected: bool = False) -> Callable[..., Any]:
 
 
 def _methods(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """An operator's method, and its reflected one."""
     return _method(name), _method(name, reflected=True)
 
 
@@ -234,7 +237,8 @@ class Symbol:
     __slots__ = ("graph", "place")
 
     def __init__(self, graph: Graph, place: int) -> None:
-        self.graph, self.place = graph, place
+        self.graph = graph
+        self.place = place
 
     __add__, __radd__ = _methods("add")
     __sub__, __rsub__ = _methods("subtract")
@@ -249,10 +253,16 @@ class Symbol:
     __xor__, __rxor__ = _methods("logical_xor")
     __lt__, __gt__ = _methods("less")
     __le__, __ge__ = _methods("less_equal")
-    __eq__, __ne__ = _method("equal"), _method("not_equal")
-    __neg__, __pos__, __abs__ = _method("negative"), _method("positive"), _method("absolute")
-    __invert__, __round__ = _method("logical_not"), _method("round")
-    __floor__, __ceil__, __trunc__ = _method("floor"), _method("ceil"), _method("trunc")
+    __eq__ = _method("equal")
+    __ne__ = _method("not_equal")
+    __neg__ = _method("negative")
+    __pos__ = _method("positive")
+    __abs__ = _method("absolute")
+    __invert__ = _method("logical_not")
+    __round__ = _method("round")
+    __floor__ = _method("floor")
+    __ceil__ = _method("ceil")
+    __trunc__ = _method("trunc")
 
     def __array_ufunc__(self, ufunc: np.ufunc, how: str, *values: Any, **options: Any) -> Any:
         function = _function(ufunc.__name__ if how == "__call__" else f"{ufunc.__name__}.{how}", options)

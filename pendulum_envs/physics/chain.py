@@ -25,7 +25,8 @@ class Chain(Plant):
         return int(self.cart is not None)
 
     def mass_matrix(self, sines: Vector, cosines: Vector) -> list[list[Value]]:
-        first, moments = self.first_link, self.moments()
+        first = self.first_link
+        moments = self.moments()
         matrix: list[list[Value]] = [[0.0] * self.size for _ in range(self.size)]
         if self.cart is not None:
             matrix[0][0] = self.cart.mass + sum(link.mass for link in self.links)
@@ -39,11 +40,12 @@ class Chain(Plant):
         return matrix
 
     def loads(self, state: Vector, sines: Vector, cosines: Vector, drive: Vector) -> list[Value]:
-        spins, moments = self.spins(state), self.moments()
+        spins = self.spins(state)
+        moments = self.moments()
         squares = [spin * spin for spin in spins]
         loads = [self.gravity * moment * sine for moment, sine in zip(moments, sines, strict=True)]
         for i, (link, torque) in enumerate(zip(self.links, drive[self.first_link :], strict=True)):
-            turning = spins[i] - spins[i - 1] if i else spins[i]
+            turning = spins[i] - spins[i - 1] if i else spins[i]  # the speed of the joint
             if not is_zero(link.damping):
                 torque = torque - link.damping * turning
             if not is_zero(link.friction):
@@ -59,9 +61,8 @@ class Chain(Plant):
             return loads
         force = sum((moments[i] * sines[i] * squares[i] for i in range(len(spins))), drive[0])
         if not is_zero(self.cart.damping, self.cart.friction):
-            force = (
-                force - self.cart.damping * state[1] - dry_friction(self.cart.friction, state[1], CART_SLIP)
-            )
+            speed = state[1]
+            force = force - self.cart.damping * speed - dry_friction(self.cart.friction, speed, CART_SLIP)
         return [force, *loads]
 
     def drags(self) -> list[Value]:

@@ -20,20 +20,26 @@ class Furuta(Plant):
         return 1
 
     def mass_matrix(self, sines: Vector, cosines: Vector) -> list[list[Value]]:
-        (pole,), (sine,), (cosine,) = self.links, sines, cosines
+        pole = self.links[0]
+        sine = sines[0]
+        cosine = cosines[0]
         around_the_motor = self.arm.joint_inertia(pole.mass) + pole.joint_inertia() * sine * sine
         coupling = self.arm.length * pole.moment() * cosine
         return [[around_the_motor, coupling], [coupling, pole.joint_inertia()]]
 
     def loads(self, state: Vector, sines: Vector, cosines: Vector, drive: Vector) -> list[Value]:
-        (pole,), (sine,), (cosine,) = self.links, sines, cosines
-        turn, spin = state[1], state[3]
-        swirl = pole.joint_inertia() * sine * cosine * turn
+        pole = self.links[0]
+        sine = sines[0]
+        cosine = cosines[0]
+        arm_speed = state[1]
+        spin = state[3]
+        # The factor that the arm's Coriolis torque and the pole's centrifugal torque share.
+        gyroscopic = pole.joint_inertia() * sine * cosine * arm_speed
         loads = [
-            self.arm.length * pole.moment() * sine * spin * spin - 2 * swirl * spin,
-            self.gravity * pole.moment() * sine + swirl * turn,
+            self.arm.length * pole.moment() * sine * spin * spin - 2 * gyroscopic * spin,
+            self.gravity * pole.moment() * sine + gyroscopic * arm_speed,
         ]
-        for i, (link, speed) in enumerate(((self.arm, turn), (pole, spin))):
+        for i, (link, speed) in enumerate(((self.arm, arm_speed), (pole, spin))):
             loads[i] = loads[i] + drive[i] - link.damping * speed
             if not is_zero(link.friction):
                 loads[i] = loads[i] - dry_friction(link.friction, speed, JOINT_SLIP)

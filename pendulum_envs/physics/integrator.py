@@ -6,11 +6,14 @@ from collections.abc import Callable
 from pendulum_envs.physics.arithmetic import Value, Vector, maximum, sqrt
 from pendulum_envs.physics.plant import Plant
 
-# Chosen by measurement: docs/physics.md gives the energy drift that they lead to.
-WHIP_STEPS, MORE_FOR_TWO_LINKS = 0.94, 1.2
+# Chosen by measurement: docs/results/accuracy.md gives the energy drift that they lead to.
+WHIP_STEPS = 0.94
+MORE_FOR_TWO_LINKS = 1.2
 
 
 def rk4_step(derivative: Callable[[Vector], Vector], state: Vector, dt: Value) -> Vector:
+    """The state `dt` later, given its rate of change as a function of the state."""
+
     def along(start: Vector, slope: Vector, time: Value) -> Vector:
         return [value + time * rate for value, rate in zip(start, slope, strict=True)]
 

@@ -10,10 +10,12 @@ from dataclasses import dataclass
 from pendulum_envs.physics.arithmetic import Value, Vector, cos, sin_cos, solve_symmetric, sqrt
 
 # Dry friction has 71% of its full size at these speeds, and fades smoothly to 0 below them.
-JOINT_SLIP, CART_SLIP = 0.05, 0.01  # rad/s, m/s
+JOINT_SLIP = 0.05  # rad/s
+CART_SLIP = 0.01  # m/s
 
 
 def dry_friction(size: Value, speed: Value, slip: float) -> Value:
+    """Coulomb friction, smoothed around a speed of 0."""
     return size * speed / sqrt(speed * speed + slip * slip)
 
 
@@ -83,6 +85,7 @@ class Plant(ABC):
         return sum(later.mass for later in self.links[link + 1 :])
 
     def moments(self) -> list[Value]:
+        """Each link's first moment about its joint in kg m, with the later links' mass at its end."""
         return [link.moment(self.load(i)) for i, link in enumerate(self.links)]
 
     def derivative(self, state: Vector, drive: Vector) -> Vector:
@@ -108,14 +111,15 @@ class Plant(ABC):
     def energy(self, state: Vector) -> Value:
         """Joules above hanging at rest."""
         sines, cosines = self.sines_and_cosines(state)
-        rates, matrix = list(enumerate(state[1 : 2 * self.size : 2])), self.mass_matrix(sines, cosines)
+        rates = list(enumerate(state[1 : 2 * self.size : 2]))
+        matrix = self.mass_matrix(sines, cosines)
         kinetic = sum(matrix[i][j] * left * right for i, left in rates for j, right in rates) / 2
-        return kinetic + sum(
-            self.gravity * moment * (1 + cosine)
-            for moment, cosine in zip(self.moments(), cosines, strict=True)
-        )
+        links = zip(self.moments(), cosines, strict=True)
+        potential = sum(self.gravity * moment * (1 + cosine) for moment, cosine in links)
+        return kinetic + potential
 
     def upright_energy(self) -> Value:
+        """Joules from hanging to upright, both at rest."""
         return 2 * self.gravity * sum(self.moments())
 
     def mobilities(self) -> list[Value]:

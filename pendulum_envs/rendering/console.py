@@ -12,11 +12,15 @@ from pendulum_envs.rendering.shapes import Surface, Vector2, bar, canvas_of, dis
 from pendulum_envs.rendering.view import INK, LIMIT, PAPER, PUSH, View
 from pendulum_envs.rendering.window import Window
 
-NUDGE, KNOCK = 0.12, 1.0  # see `Hand.knock`
+# Strengths for `Hand.knock`.
+NUDGE = 0.12
+KNOCK = 1.0
 CLICK_PIXELS = 5  # a press that moves further is a drag
 SLOW_MOTION = 4
-FRAME_SECONDS, LONGEST_FRAME_SECONDS = 1 / 60, 0.1
+FRAME_SECONDS = 1 / 60
+LONGEST_FRAME_SECONDS = 0.1
 PICTURE_SHARE = 400 / 448  # of the window's height; the keys get the rest
+_MOUSE_EVENTS = (pygame.MOUSEBUTTONDOWN, pygame.MOUSEMOTION, pygame.MOUSEBUTTONUP)
 _DIGITS = {getattr(pygame, f"K_{pad}{digit}"): digit for pad in ("", "KP") for digit in range(1, 10)}
 
 
@@ -27,16 +31,22 @@ class Console:
     """
 
     def __init__(self, env: Any, title: str, driven: bool = False) -> None:
-        self._env, self._driven = env, driven
+        self._env = env
+        self._driven = driven
         width, height = env.render_size
         self.window = Window(title, (width, round(height / PICTURE_SHARE)), interactive=True)
         self.used = False  # whether anyone has pressed a key of ours, or a button
-        self._paused = self._slow = self._one_step = self._wants_reset = False
-        self._pushable, self._goals = Hand.can_move(env.task), self._count_goals()
+        self._paused = False
+        self._slow = False
+        self._one_step = False
+        self._wants_reset = False
+        self._pushable = Hand.can_move(env.task)
+        self._goals = self._count_goals()
         self._press: tuple[int, int] | None = None  # where the button went down, until that becomes a drag
         self._grip: Grip | None = None
         self._pointer = Vector2()
-        self._elapsed, self._unshown = 0, 0.0  # the env's at the last call; seconds since the last frame
+        self._elapsed = 0  # the env's, at the last call of `wait_for_step`
+        self._unshown = 0.0  # seconds since the last frame
 
     def _count_goals(self) -> int:
         return len(self._env.task.resting_pose.goal) if "goal" in self._env.task.constants() else 0
@@ -44,7 +54,8 @@ class Console:
     def wait_for_step(self, note: str = "") -> bool:
         """Show the env, with a `note`, until its next step is due. False after a reset key, or if closed."""
         # A repeated action stops short at the end of an episode, so the env's own clock is what counts.
-        seconds, self._elapsed = max(0, self._env.elapsed - self._elapsed) * self._env.dt, self._env.elapsed
+        seconds = max(0, self._env.elapsed - self._elapsed) * self._env.dt
+        self._elapsed = self._env.elapsed
         self._unshown += seconds * (SLOW_MOTION if self._slow else 1)
         # Frames are left out while drawing cannot keep up, so that time stays real.
         due = self._unshown >= min(FRAME_SECONDS + self.window.lag, LONGEST_FRAME_SECONDS)
@@ -53,7 +64,9 @@ class Console:
         while self._paused and not (self._one_step or self._wants_reset or self.window.closed):
             self._unshown = 2 * FRAME_SECONDS
             self._show(note)
-        going, self._one_step, self._wants_reset = not (self._wants_reset or self.window.closed), False, False
+        going = not (self._wants_reset or self.window.closed)
+        self._one_step = False
+        self._wants_reset = False
         if self._grip and not self._press and seconds:
             self._move(self._hand().pull(self._grip, self._target(), seconds))
         return going
@@ -63,32 +76,35 @@ class Console:
     def _show(self, note: str) -> None:
         width, height = (min(max(side, 2 * MIN_SIDE), MAX_SIDE) for side in self.window.size)
         top = round(height * PICTURE_SHARE)
-        self._env.render_size = width, top
+        self._env.render_size = (width, top)
         frame = np.empty((height, width, 3), np.uint8)
         frame[:top] = self._env.render()
-        canvas, pen = canvas_of(frame), min(width / 640, top / 400)
+        canvas = canvas_of(frame)
+        pen = min(width / 640, top / 400)
         if self._grip and not self._press:
             held = self._view.to_pixels(self._hand().place(self._grip))
             bar(canvas, PUSH, held, self._pointer, max(2, 3 * pen))
             disc(canvas, PUSH, self._pointer, max(2, round(6 * pen)))
         canvas.fill(INK, (0, top, width, height - top))
         self._draw_keys(canvas, top, pen, note)
-        seconds, self._unshown = self._unshown, 0.0
+        seconds = self._unshown
+        self._unshown = 0.0
         for event in self.window.show(frame, seconds):
             self._handle(event)
 
     def _draw_keys(self, canvas: Surface, top: int, pen: float, note: str) -> None:
-        moves = ["left, right: drive"] * self._driven
+        moves = ["left, right: drive"] if self._driven else []
         if self._pushable:
             moves += ["drag: pull", "click: nudge" if self._driven else "click, left, right: nudge"]
             moves += ["right click: knock"]
-        moves += [f"1 to {self._goals}, up, down: goal"] * bool(self._goals)
+        if self._goals:
+            moves += [f"1 to {self._goals}, up, down: goal"]
         clock = ["Space: pause", "N: next step", "S: slow", "R: reset", "Esc: quit"]
         size = max(4, round(19 * pen))
         for line, keys in enumerate((moves, clock)):
             canvas.blit(text("     ".join(keys), size, PAPER), (10 * pen, top + (8 + 20 * line) * pen))
-        states = ["paused"] * self._paused + ["slow motion"] * self._slow + [note] * bool(note)
-        words = text(", ".join(states), size, LIMIT)
+        states = ["paused" if self._paused else "", "slow motion" if self._slow else "", note]
+        words = text(", ".join(filter(None, states)), size, LIMIT)
         canvas.blit(words, (10 * pen, top - 20 * pen))
 
     @property
@@ -108,11 +124,7 @@ class Console:
             self.window.close()
         elif event.type == pygame.KEYDOWN:
             self.used |= self._on_key(event.key)
-        elif self._pushable and event.type in (
-            pygame.MOUSEBUTTONDOWN,
-            pygame.MOUSEMOTION,
-            pygame.MOUSEBUTTONUP,
-        ):
+        elif self._pushable and event.type in _MOUSE_EVENTS:
             self._on_mouse(event)
 
     def _on_mouse(self, event: pygame.event.Event) -> None:
@@ -123,11 +135,14 @@ class Console:
         elif event.button == pygame.BUTTON_RIGHT and event.type == pygame.MOUSEBUTTONDOWN:
             self._knock(self._hand().nearest(self._target()).link, self._target(), KNOCK)
         elif event.button == pygame.BUTTON_LEFT and event.type == pygame.MOUSEBUTTONDOWN:
-            self._grip, self._press, self.used = self._hand().nearest(self._target()), event.pos, True
+            self._grip = self._hand().nearest(self._target())
+            self._press = event.pos
+            self.used = True
         elif event.button == pygame.BUTTON_LEFT:
             if self._grip and self._press:
                 self._knock(self._grip.link, self._target(), NUDGE)
-            self._grip = self._press = None
+            self._grip = None
+            self._press = None
 
     def _knock(self, link: int, away_from: np.ndarray, strength: float) -> None:
         self._move(self._hand().knock(link, away_from, strength))
@@ -145,7 +160,8 @@ class Console:
         elif key == pygame.K_SPACE:
             self._paused = not self._paused
         elif key == pygame.K_n:
-            self._paused = self._one_step = True
+            self._paused = True
+            self._one_step = True
         elif key == pygame.K_s:
             self._slow = not self._slow
         elif key == pygame.K_r:

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from pendulum_envs.rendering.window import Window
 
 RENDER_MODES = ["human", "rgb_array"]
-MIN_SIDE, MAX_SIDE = 16, 8192
+MIN_SIDE = 16
+MAX_SIDE = 8192
 
 
 class Rendering:
@@ -24,24 +25,28 @@ class Rendering:
     _simulator: Simulator
     _has_reset: bool
     window: "Window | None" = None  # here, since Gymnasium also closes an env whose constructor failed
-    _overlay, _size = True, (640, 400)  # multiples of 16, as video codecs want
+    _overlay = True
+    _size = (640, 400)  # multiples of 16, as video codecs want
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"window": None, "_views": {}}  # pygame's objects cannot be copied
 
     @property
     def render_mode(self) -> str | None:
+        """`"rgb_array"`, `"human"` or None."""
         return self._mode
 
     @render_mode.setter
     def render_mode(self, mode: str | None) -> None:
         check_choice("render_mode", mode, (None, *RENDER_MODES))
         self._close_window()
-        self._mode, self._shows_steps = mode, mode == "human"
+        self._mode = mode
+        self._shows_steps = mode == "human"
         self._views: dict[int, View] = {}
 
     @property
     def render_overlay(self) -> bool:
+        """Whether frames have the read-out, the arrows and the trail."""
         return self._overlay
 
     @render_overlay.setter
@@ -51,6 +56,7 @@ class Rendering:
 
     @property
     def render_size(self) -> tuple[int, int]:
+        """A frame's width and height in pixels."""
         return self._size
 
     @render_size.setter
@@ -73,7 +79,8 @@ class Rendering:
         """Put the first env in the window, in real time."""
         from pendulum_envs.rendering.window import Window
 
-        frame, task = self._draw(0), self._simulator.task_of(0)
+        frame = self._draw(0)
+        task = self._simulator.task_of(0)
         self.window = self.window or Window(type(task).__name__, self._size)
         self.window.show(frame, task.dt * task.action_repeat)
 
@@ -81,15 +88,13 @@ class Rendering:
         from pendulum_envs.rendering.view import View
 
         self._check_reset("render")
-        task, (state, action, step, height, total) = (
-            self._simulator.task_of(env),
-            self._simulator.snapshot(env),
-        )
+        task = self._simulator.task_of(env)
+        state, action, step, height, episode_return = self._simulator.snapshot(env)
         pose = task.pose(state, action)
-        looks = pose, self._size, self._overlay, task.dt * task.action_repeat
+        looks = (pose, self._size, self._overlay, task.dt * task.action_repeat)
         if env not in self._views or not self._views[env].suits(*looks):
             self._views[env] = View(*looks)
-        return self._views[env].draw(pose, step, height, total)
+        return self._views[env].draw(pose, step, height, episode_return)
 
     def _close_window(self) -> None:
         if self.window is not None:

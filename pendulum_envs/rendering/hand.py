@@ -24,7 +24,8 @@ class Hand:
     """Each method that moves the plant returns the state after that."""
 
     def __init__(self, task: Task, state: np.ndarray) -> None:
-        self._task, self._state = task, np.array(state)
+        self._task = task
+        self._state = np.array(state)
         self._reach = float(sum(task.resting_pose.lengths))
         self._mass = 1.0  # of a plant that has no masses, whose links then count as 1 kg each
         if isinstance(task, RigidTask):
@@ -38,7 +39,8 @@ class Hand:
         return self._place(grip, self._state)
 
     def nearest(self, point: np.ndarray) -> Grip:
-        joints, grips = self._joints(self._state), []
+        joints = self._joints(self._state)
+        grips = []
         for link, along in enumerate(np.diff(joints, axis=0)):
             share = (point - joints[link]) @ along / max(along @ along, 1e-12)
             grips.append(Grip(link, min(max(share, 0.2), 1.0)))  # at its very joint, a link has no lever
@@ -55,17 +57,18 @@ class Hand:
 
     def knock(self, link: int, away_from: np.ndarray, strength: float) -> np.ndarray:
         """Across the link, at its end. A strength of 1 is the speed of a fall by half the links' length."""
-        grip, joints = Grip(link), self._joints(self._state)
+        grip = Grip(link)
+        joints = self._joints(self._state)
         along = np.array([0.0, 1.0]) if link == BASE else joints[link + 1] - joints[link]
         across = np.array([along[1], -along[0]]) / max(math.hypot(*along), 1e-12)
-        speed = math.copysign(
-            strength * math.sqrt(EARTH * self._reach), (self.place(grip) - away_from) @ across
-        )
+        side = (self.place(grip) - away_from) @ across
+        speed = math.copysign(strength * math.sqrt(EARTH * self._reach), side)
         return self._hit(grip, speed * across, HAND_MASSES * self._mass)
 
     def _hit(self, grip: Grip, velocity: np.ndarray, mass: float) -> np.ndarray:
         """The grip collides, without a bounce, with a `mass` that moves at `velocity` relative to it."""
-        kicks, before = self._kicks(), self._velocity(grip, self._state)
+        kicks = self._kicks()
+        before = self._velocity(grip, self._state)
         effects = np.array([self._velocity(grip, self._state + kick) - before for kick in kicks])
         mobility = effects.T @ effects  # the grip's change of velocity for a unit of impulse
         impulse = np.linalg.solve(mobility + np.eye(2) / mass, velocity)
@@ -73,7 +76,8 @@ class Hand:
 
     def _kicks(self) -> np.ndarray:
         """Independent changes of the state's speeds, a row each, all with the same kinetic energy."""
-        task, state = self._task, self._state.tolist()
+        task = self._task
+        state = self._state.tolist()
         if not isinstance(task, RigidTask):
             spins = enumerate(1 / np.array(task.resting_pose.lengths))
             return np.array([task.pushed(state, link, spin) for link, spin in spins]) - self._state
@@ -86,7 +90,9 @@ class Hand:
     def _velocity(self, grip: Grip, state: np.ndarray) -> np.ndarray:
         task = self._task
         if isinstance(task, RigidTask):
-            seconds, later, size = 1e-6, state.copy(), 2 * task.plant.size
+            seconds = 1e-6
+            size = 2 * task.plant.size
+            later = state.copy()
             later[0:size:2] += seconds * state[1:size:2]
         else:  # only the task knows which values of its state are speeds
             seconds = task.dt / task.substeps

@@ -44,7 +44,8 @@ def polygon(canvas: Surface, colour: Colour, points: list[Vector2]) -> None:
 
 
 def bar(canvas: Surface, colour: Colour, start: Vector2, end: Vector2, width: float) -> None:
-    if (along := end - start).length() > 1e-3:
+    along = end - start
+    if along.length() > 1e-3:
         side = along.normalize().rotate(90) * (width - 1) / 2
         polygon(canvas, colour, [start + side, end + side, end - side, start - side])
 

@@ -22,16 +22,22 @@ from pendulum_envs.rendering.shapes import (
 )
 from pendulum_envs.tasks.pose import Pose
 
-PAPER, INK, FAINT = (250, 250, 247), (45, 52, 64), (208, 212, 218)
-LIMIT, PUSH, TRAIL = (214, 69, 65), (235, 137, 32), (120, 110, 220)
+PAPER = (250, 250, 247)
+INK = (45, 52, 64)
+FAINT = (208, 212, 218)
+LIMIT = (214, 69, 65)
+PUSH = (235, 137, 32)
+TRAIL = (120, 110, 220)
 LINKS = [(43, 108, 196), (32, 158, 150), (110, 180, 80), (196, 160, 40)]
-TRAIL_SECONDS, TRAIL_POINTS = 0.8, 80
+TRAIL_SECONDS = 0.8
+TRAIL_POINTS = 80
 LABELS = ("step", "height", "return")
 # Sizes below are in pixels of a 640x400 frame, and scale with it.
 CART_MARGIN = 110  # between the cart and the edge, with room for the force's arrow
 
 
 def _looks(pose: Pose, *rest: Any) -> tuple[Any, ...]:
+    """All that a view's scale and background depend on."""
     return list(pose.lengths), pose.track, pose.arm and pose.arm[1], *rest
 
 
@@ -39,18 +45,18 @@ class View:
     """Draws the frames of one env, and remembers where its tip has been."""
 
     def __init__(self, pose: Pose, size: tuple[int, int], overlay: bool, dt: float) -> None:
-        self._looks, self._overlay = _looks(pose, size, overlay, dt), overlay
-        self._centre = self._origin = Vector2(size) / 2
-        self._pen = pen = min(size[0] / 640, size[1] / 400)
+        self._looks = _looks(pose, size, overlay, dt)
+        self._overlay = overlay
+        self._centre = Vector2(size) / 2
+        self._origin = self._centre
+        pen = min(size[0] / 640, size[1] / 400)
+        self._pen = pen
         self._size = functools.cache(lambda pixels: max(1, round(pixels * pen)))
         self._text = functools.cache(lambda words: text(words, max(4, round(22 * pen)), INK))
         half_width, half_height = pose.extent()
-        self._scale = float(  # pixels a metre
-            min(
-                (self._centre.x - 60 * self._pen) / half_width,
-                (self._centre.y - 22 * self._pen) / half_height,
-            )
-        )
+        fits_width = (self._centre.x - 60 * pen) / half_width
+        fits_height = (self._centre.y - 22 * pen) / half_height
+        self._scale = float(min(fits_width, fits_height))  # pixels a metre
         self._trail_steps = max(2, min(TRAIL_POINTS, round(TRAIL_SECONDS / dt)))
         self._trail: deque[tuple[int, Vector2]] = deque(maxlen=self._trail_steps)
         self._background = np.full((size[1], size[0], 3), PAPER, np.uint8)
@@ -62,12 +68,12 @@ class View:
 
     def draw(self, pose: Pose, step: int, height: float, episode_return: float) -> np.ndarray:
         frame = self._background.copy()
-        canvas, joints = canvas_of(frame), [self._pixels(point) for point in pose.joints()]
+        canvas = canvas_of(frame)
+        joints = [self._pixels(point) for point in pose.joints()]
         # The camera stands still until the cart leaves the track, and then follows it.
         still = max(pose.track * self._scale, self._centre.x - CART_MARGIN * self._pen)
-        origin = self._centre - Vector2(joints[0].x - min(max(joints[0].x, -still), still), 0) * (
-            not pose.arm
-        )
+        beyond = joints[0].x - min(max(joints[0].x, -still), still)
+        origin = self._centre if pose.arm else self._centre - Vector2(beyond, 0)
         self._origin = origin
         if self._overlay:
             self._draw_trail(canvas, origin, step, joints[-1])
@@ -95,7 +101,8 @@ class View:
         return Vector2(point[0], -point[1]) * self._scale
 
     def _draw_background(self, canvas: Surface, pose: Pose) -> None:
-        centre, turn = self._centre, np.linspace(0, math.tau, 120, endpoint=False)
+        centre = self._centre
+        turn = np.linspace(0, math.tau, 120, endpoint=False)
         if pose.arm is not None:
             outline(canvas, FAINT, [centre + self._pixels(pose.arm_end(angle)) for angle in turn])
             bar(canvas, FAINT, centre, centre + Vector2(0, 1.6 * pose.arm[1] * self._scale), self._size(44))
@@ -122,7 +129,9 @@ class View:
             outline(canvas, colour, piece + piece[::-1])  # there and back, for an open line
 
     def _draw_track(self, canvas: Surface, origin: Vector2, half_length: float) -> None:
-        y, width, post = origin.y, 2 * self._centre.x, self._size(18)
+        y = origin.y
+        width = 2 * self._centre.x
+        post = self._size(18)
         spacing = self._scale * 2 ** math.ceil(math.log2(40 * self._pen / self._scale))
         for tick in range(int(width / spacing) + 1):
             x = origin.x % spacing + tick * spacing
@@ -175,10 +184,8 @@ class View:
         if pose.goal:
             canvas.blit(self._text("goal"), (right - 52 * self._pen, 20 * self._pen))
         for link, sign in enumerate(pose.goal):
-            middle, way = (
-                Vector2(right + 26 * self._pen * link, 28 * self._pen),
-                Vector2(0, -sign * self._pen),
-            )
+            middle = Vector2(right + 26 * self._pen * link, 28 * self._pen)
+            way = Vector2(0, -sign * self._pen)
             bar(canvas, LINKS[link % len(LINKS)], middle - 14 * way, middle + 2 * way, self._size(6))
             self._draw_arrowhead(canvas, middle + way, 14 * way, LINKS[link % len(LINKS)])
 

@@ -18,7 +18,9 @@ class Window:
         """An `interactive` one can be resized, and takes the keys. Else they stay for the user's code."""
         self.closed = False  # by the user or by the program; frames are then dropped
         self.lag = 0.0  # seconds by which the last frame was late
-        self._title, self._size, self._interactive = title, size, interactive
+        self._title = title
+        self._size = size
+        self._interactive = interactive
         self._open()
 
     def _open(self) -> None:
@@ -38,7 +40,7 @@ class Window:
         return self._size if self.closed else tuple(self._window.size)
 
     def show(self, frame: np.ndarray, dt: float) -> list[pygame.event.Event]:
-        """`dt` seconds after the last. Returns the events since then."""
+        """Show a frame `dt` seconds after the last one. Returns the events since then."""
         if self.closed:
             return []
         if not pygame.display.get_init():  # another library called pygame.quit(), which took our window

@@ -22,20 +22,23 @@ def argument_names(task: Task | type[Task]) -> list[str]:
     return [field.name for field in dataclasses.fields(task) if field.init]
 
 
-def build_task(source: str | type[Task], options: Mapping[str, Any]) -> Task:
+def task_class_of(source: str | type[Task]) -> type[Task]:
     """`source` is the class, or its name as `"module:Class"`."""
     task_class = pkgutil.resolve_name(source) if isinstance(source, str) else source
     if not (isinstance(task_class, type) and issubclass(task_class, Task)):
         raise TypeError(f"the task must be a subclass of Task, got {task_class!r}")
     for owner in reversed(task_class.__mro__):  # a subclass may have fields, but not the decorator
-        if (
-            issubclass(owner, Task)
-            and "__dataclass_fields__" not in vars(owner)
-            and inspect.get_annotations(owner)
-        ):
+        undecorated = issubclass(owner, Task) and "__dataclass_fields__" not in vars(owner)
+        if undecorated and inspect.get_annotations(owner):
             dataclasses.dataclass(owner, frozen=True, kw_only=True)  # type: ignore[call-overload]
+    return task_class
+
+
+def build_task(source: str | type[Task], options: Mapping[str, Any]) -> Task:
+    task_class = task_class_of(source)
     known = argument_names(task_class)
-    if unknown := sorted(set(options) - set(known)):
+    unknown = sorted(set(options) - set(known))
+    if unknown:
         raise TypeError(
             f"unknown option {', '.join(unknown)}; {task_class.__name__} takes {', '.join(sorted(known))}"
         )

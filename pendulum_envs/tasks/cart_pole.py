@@ -8,6 +8,7 @@ import numpy as np
 from pendulum_envs.physics.arithmetic import Value, Vector, cos, where
 from pendulum_envs.physics.plant import Link
 from pendulum_envs.tasks import goals
+from pendulum_envs.tasks.docstrings import explains_inherited_arguments
 from pendulum_envs.tasks.planar import PlanarTask
 from pendulum_envs.tasks.rigid import OnePole
 from pendulum_envs.tasks.rules import POSITIVE, Rule
@@ -15,8 +16,19 @@ from pendulum_envs.tasks.rules import POSITIVE, Rule
 SOLVED_RETURN = -150.0
 
 
+@explains_inherited_arguments
 @dataclass(frozen=True, kw_only=True)
 class CartPoleSwingUp(PlanarTask, OnePole):
+    """`CartPoleSwingUp-v0`: swing a hanging pole up by pushing its cart, and balance it.
+
+    The state is `(x, x_dot, theta, theta_dot)`, where a `theta` of 0 is upright. The action is the force on
+    the cart. The reward is `(cos(theta) - 1) / 2`, or -1 out of bounds. Nothing terminates an episode.
+
+    :param cart_mass: In kg.
+    :param track_limit: Half the track's length, in m. The reward is -1 while the cart is beyond it.
+    :param spin_limit: In rad/s. The reward is -1 while the pole spins faster.
+    """
+
     goal_starts = 20
 
     spin_limit: float = 4 * math.pi

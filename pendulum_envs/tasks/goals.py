@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 
-HOLD_COSINE, HOLD_SECONDS = 0.95, 3.0
+HOLD_COSINE = 0.95
+HOLD_SECONDS = 3.0
 RECOVERY_SECONDS = 15.0  # the length of an episode that starts anywhere
-ANYWHERE_SPIN, ANYWHERE_BASE = 3.0, 1.0  # rad/s; m and m/s for a cart, rad and rad/s for an arm
+ANYWHERE_SPIN = 3.0  # rad/s
+ANYWHERE_BASE = 1.0  # m and m/s for a cart, rad and rad/s for an arm
 SOLVED_SHARE = 0.9
 HANGING_ENERGY = 0.25  # of the upright's: a start with more is not a swing-up from hanging
 
@@ -17,4 +19,5 @@ def ending(values: np.ndarray, seconds_a_row: float, seconds: float = HOLD_SECON
 
 
 def mostly(successes: np.ndarray) -> bool:
+    """Whether enough of the episodes succeeded."""
     return bool(successes.mean() >= SOLVED_SHARE)

@@ -40,6 +40,10 @@ class Channel(NamedTuple):
     unit: str = ""
 
     def bounded(self, value: Value) -> Value:
+        """The value within `bound`: wrapped if it is an angle, and else clipped.
+
+        :param value: Any value of this channel.
+        """
         if self.bound == math.inf:
             return value
         return wrap(value) if self.periodic else clip(value, self.bound)
@@ -76,13 +80,11 @@ def sensors(readings: list[Reading], spread: Value, noise: Vector) -> list[Readi
     # The legacy generator, because NumPy promises never to change its stream.
     mixtures = np.random.RandomState(0).normal(size=(len(noise), len(signals)))
     mixtures /= np.linalg.norm(mixtures, axis=1, keepdims=True)
-    return [
-        (
-            Channel(f"sensor{i + 1}", SATURATION, unit="1"),
-            sum(map(operator.mul, signals, mixture.tolist()), spread * draw),
-        )
-        for i, (mixture, draw) in enumerate(zip(mixtures, noise, strict=True))
-    ]
+    observed = []
+    for number, (mixture, draw) in enumerate(zip(mixtures, noise, strict=True), start=1):
+        terms = map(operator.mul, signals, mixture.tolist())
+        observed.append((Channel(f"sensor{number}", SATURATION, unit="1"), sum(terms, spread * draw)))
+    return observed
 
 
 def strokes(pose: Pose, width: int, height: int) -> list[Reading]:
@@ -91,7 +93,8 @@ def strokes(pose: Pose, width: int, height: int) -> list[Reading]:
     pen = max(0.8, min(width, height) / 45)
     scale = minimum((width / 2 - 5 * pen) / half_width, (height / 2 - 2 * pen) / half_height)
     joints = [(width / 2 + scale * x, height / 2 - scale * y) for x, y in pose.joints()]
-    (x, y), lines = joints[0], []
+    x, y = joints[0]
+    lines = []
     if pose.cart is not None:
         lines.append((x - 1.5 * pen, y, x + 1.5 * pen, y, 2 * pen, 110.0))
     if pose.arm is not None:
@@ -99,7 +102,7 @@ def strokes(pose: Pose, width: int, height: int) -> list[Reading]:
     for link, (start, end) in enumerate(pairwise(joints)):  # each in its own grey, to tell them apart
         lines.append((*start, *end, pen, 255.0 - 110.0 * link / len(pose.angles)))
     for link, sign in enumerate(pose.goal):  # a dot in the top left corner if up, the bottom left if down
-        dot = (2 + 4 * link) * pen, height / 2 - sign * (height / 2 - 2 * pen)
+        dot = ((2 + 4 * link) * pen, height / 2 - sign * (height / 2 - 2 * pen))
         lines.append((*dot, *dot, pen, 255.0))
     return [(Channel(name, 1.0), value) for line in lines for name, value in zip(STROKE, line, strict=True)]
 

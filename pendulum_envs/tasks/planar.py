@@ -16,6 +16,15 @@ _OF_A_CART = ("cart_damping", "cart_friction", "max_force", "track_limit")
 
 @dataclass(frozen=True, kw_only=True)
 class PlanarTask(RigidTask):
+    """Links that swing in one plane, on a cart or on a fixed pivot.
+
+    :param cart_mass: In kg. None is a fixed pivot.
+    :param cart_damping: The viscous friction on the cart, in N s/m.
+    :param cart_friction: The dry friction on the cart, in N.
+    :param max_force: The force on the cart at an action of 1, in N.
+    :param track_limit: Half the track's length, in m. A cart beyond it terminates the episode.
+    """
+
     often_zero = (("damping", *_FRICTIONS), _FRICTIONS)
 
     cart_mass: Value = 1.0
@@ -25,10 +34,14 @@ class PlanarTask(RigidTask):
     track_limit: float = 2.4
 
     @abstractmethod
-    def links(self) -> tuple[Link, ...]: ...
+    def links(self) -> tuple[Link, ...]:
+        """The links, from the base out."""
 
     def torque_shares(self, action: Vector) -> Vector:
-        """In each joint, of its motor's limit."""
+        """The torque in each joint, as a share of its motor's limit.
+
+        :param action: What has reached each motor, in [-1, 1].
+        """
         return [0] * self.link_count
 
     @property
@@ -50,10 +63,12 @@ class PlanarTask(RigidTask):
 
     def pose(self, state: Vector, action: Vector) -> Pose:
         plant = self.plant
-        angles, lengths = plant.angles(state), [link.length for link in plant.links]
+        angles = plant.angles(state)
+        lengths = [link.length for link in plant.links]
+        torques = self.torque_shares(action)
         if self.cart_mass is None:
-            return Pose(None, angles, lengths, self.torque_shares(action))
-        return Pose(state[0], angles, lengths, self.torque_shares(action), action[0], self.track_limit)
+            return Pose(None, angles, lengths, torques)
+        return Pose(state[0], angles, lengths, torques, force=action[0], track=self.track_limit)
 
     def rules(self) -> dict[str, Rule]:
         rules = super().rules() | {

@@ -4,17 +4,28 @@ from dataclasses import dataclass
 
 from pendulum_envs.physics.arithmetic import Value
 from pendulum_envs.tasks.chains import ChainSwingUp
+from pendulum_envs.tasks.docstrings import explains_inherited_arguments
 from pendulum_envs.tasks.rules import Rule
 
-MASSES, LENGTHS, COMS = (0.5234602302310271, 0.6255677234174437), (0.2, 0.3), (0.2, 0.25569305436052964)
+MASSES = (0.5234602302310271, 0.6255677234174437)
+LENGTHS = (0.2, 0.3)
+COMS = (0.2, 0.25569305436052964)
 JOINT_INERTIAS = (0.031887199591513114, 0.05086984812807257)  # theirs are about the joints
 INERTIAS = tuple(
     at_joint - mass * com**2 for at_joint, mass, com in zip(JOINT_INERTIAS, MASSES, COMS, strict=True)
 )
 
 
+@explains_inherited_arguments
 @dataclass(frozen=True, kw_only=True)
 class AcrobotSwingUp(ChainSwingUp):
+    """`AcrobotSwingUp-v0`: swing up RealAIGym's double pendulum with a motor at the elbow alone.
+
+    :param damping: The viscous friction between neighbours, in N m s. One number for both joints, or one
+        each. It may be negative, as on a rig whose friction is overcompensated.
+    :param friction: The dry friction between neighbours, in N m. Likewise.
+    """
+
     longest_substep = 0.002  # their simulator's step
 
     duration: int = 1000
@@ -33,6 +44,9 @@ class AcrobotSwingUp(ChainSwingUp):
         return super().rules() | dict.fromkeys(("damping", "friction"), Rule(size=self.n_links))
 
 
+@explains_inherited_arguments
 @dataclass(frozen=True, kw_only=True)
 class PendubotSwingUp(AcrobotSwingUp):
+    """`PendubotSwingUp-v0`: swing up RealAIGym's double pendulum with a motor at the shoulder alone."""
+
     motors: tuple[int, ...] | None = (0,)

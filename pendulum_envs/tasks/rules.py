@@ -35,6 +35,7 @@ class Rule:
                 check_choice(f"each value of {name}", number, (self.low, self.high))
 
     def numbers(self, value: Any) -> Vector:
+        """A value of the constant as a sequence, with a number for each link or joint if it has a size."""
         return [value] if self.size is None else each(value, self.size)
 
     def value(self, numbers: Vector) -> Any:
@@ -42,7 +43,9 @@ class Rule:
         return numbers[0] if self.size is None else tuple(numbers)
 
 
-POSITIVE, NOT_NEGATIVE, SPREAD = Rule(positive=True), Rule(low=0), Rule(low=0, high=100)
+POSITIVE = Rule(positive=True)
+NOT_NEGATIVE = Rule(low=0)
+SPREAD = Rule(low=0, high=100)  # a standard deviation
 
 
 def each(value: Value, count: int) -> Vector:

@@ -11,6 +11,7 @@ from pendulum_envs.physics.arithmetic import Value, Vector, cos, floor, given, u
 from pendulum_envs.tasks import goals
 from pendulum_envs.tasks.base import Channel, Pose
 from pendulum_envs.tasks.chains import CartTriplePoleSwingUp
+from pendulum_envs.tasks.docstrings import explains_inherited_arguments
 from pendulum_envs.tasks.observations import Reading
 from pendulum_envs.tasks.rules import Rule, each
 
@@ -18,13 +19,24 @@ TRIES = 10  # of each transition
 NEAR_EQUILIBRIUM = 0.9  # the size of each link's cosine
 
 
+@explains_inherited_arguments
 @dataclass(frozen=True, kw_only=True)
 class CartTriplePoleTransitions(CartTriplePoleSwingUp):
+    """`CartTriplePoleTransitions-v0`: move three links on a cart from one equilibrium to another.
+
+    The goal follows the state in the observation. The reward is the mean over the links of
+    `(1 + goal * cos(theta)) / 2`. An episode starts at rest at one of the other seven equilibria.
+
+    :param goal: +1 (up) or -1 (down) for each link. With None it is drawn for each episode.
+    :param start_noise: The standard deviation in rad of each angle around the first equilibrium.
+    """
+
     start_noise: float = 0.02
-    goal: Value = None  # by default drawn for each episode
+    goal: Value = None
 
     @property
     def signs(self) -> Vector:
+        """The goal of each link, which is up until one is drawn."""
         return [given(sign, 1.0) for sign in each(self.goal, self.n_links)]
 
     @property
@@ -34,7 +46,8 @@ class CartTriplePoleTransitions(CartTriplePoleSwingUp):
     def start(self, noise: Vector) -> Vector:
         *noise, pick = noise
         # The binary digits of a number from 1 to 2^n - 1 say which links start away from their goal.
-        number, angles = 1 + floor((uniform(pick) + 1) / 2 * (2**self.n_links - 1)), []
+        number = 1 + floor((uniform(pick) + 1) / 2 * (2**self.n_links - 1))
+        angles = []
         for sign in self.signs:
             angles.append(where((sign > 0) == (number % 2 > 0), math.pi, 0.0))
             number = number // 2
@@ -48,7 +61,10 @@ class CartTriplePoleTransitions(CartTriplePoleSwingUp):
         ]
 
     def alignments(self, state: Vector) -> Vector:
-        """For each link: 1 at its goal, and -1 opposite."""
+        """For each link: 1 at its goal, and -1 opposite.
+
+        :param state: The state.
+        """
         return [sign * cos(angle) for sign, angle in zip(self.signs, self.plant.angles(state), strict=True)]
 
     def reward(self, state: Vector, action: Vector = ()) -> Value:
@@ -77,11 +93,12 @@ class CartTriplePoleTransitions(CartTriplePoleSwingUp):
         return TRIES * len(self.transitions())
 
     def trials(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        """The transitions in turn."""
         if self.starts == "anywhere":
             return {}
         pairs = self.transitions()
-        first, goal = pairs[np.arange(count) % len(pairs)].swapaxes(0, 1)
+        in_turn = pairs[np.arange(count) % len(pairs)]
+        first = in_turn[:, 0]
+        goal = in_turn[:, 1]
         noise = rng.standard_normal((count, self.n_start_noises - 1)).T
         state = self.start_around(list(noise), list(np.where(first > 0, 0.0, math.pi).T))
         return {"state": np.stack(np.broadcast_arrays(*state), axis=1), "goal": goal}

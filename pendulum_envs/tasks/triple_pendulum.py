@@ -8,22 +8,36 @@ import numpy as np
 from pendulum_envs.physics.arithmetic import Value, Vector, cos, sin, uniform, where
 from pendulum_envs.tasks import goals
 from pendulum_envs.tasks.base import Channel, Pose, Task
+from pendulum_envs.tasks.docstrings import explains_inherited_arguments
 from pendulum_envs.tasks.rules import NOT_NEGATIVE, POSITIVE, Rule
 
 SIGNS = (1.0, -1.0, 1.0)
 HISTORY = 4
 ANGLES = len(SIGNS) * HISTORY
-HOLD_HEIGHT, HOLD_STEPS, SOLVED_RETURN = 2.7, 100, 3400.0
+HOLD_HEIGHT = 2.7
+HOLD_STEPS = 100
+SOLVED_RETURN = 3400.0
 
 
+@explains_inherited_arguments
 @dataclass(frozen=True, kw_only=True)
 class TriplePendulum(Task):
-    """The state is each link's last four angles (newest first, 0 is hanging), then the three velocities."""
+    """`TriplePendulum-v0`: pump three independent links up by pushing them one way or the other.
+
+    The state is each link's last four angles (newest first, 0 is hanging), then the three velocities. The
+    angles are observed. The reward is the height `h = -sum(cos(theta))`, or `5 * h` where that is positive.
+
+    :param gravity: In rad/step².
+    :param power: The push at an action of 1, in rad/step².
+    :param dt: The seconds that a step is shown for. The dynamics count in steps, so it cannot be changed.
+    :param substeps: It cannot be changed, likewise.
+    :param starts: `"hanging"`, at rest. Or `"anywhere"`: angles uniform on the circle, spins within 3 rad/s.
+    """
 
     goal_seconds = 10.0
 
     duration: int = 300
-    dt: float = 1 / 30  # for display only: the dynamics count in steps
+    dt: float = 1 / 30
     gravity: float = 0.01
     power: float = 0.005
     start_noise: float = 0.0
@@ -45,24 +59,23 @@ class TriplePendulum(Task):
         return len(SIGNS) * (2 if self.starts == "anywhere" else 1)
 
     def channels(self) -> list[Channel]:
-        return [
-            Channel(f"theta{1 + i // HISTORY}[-{i % HISTORY}]", math.pi, periodic=True, unit="rad")
-            for i in range(ANGLES)
-        ]
+        names = [f"theta{link + 1}[-{age}]" for link in range(len(SIGNS)) for age in range(HISTORY)]
+        return [Channel(name, math.pi, periodic=True, unit="rad") for name in names]
 
     def start(self, noise: Vector) -> Vector:
         if self.starts == "hanging":
-            return [self.start_noise * draw + 0.0 for draw in noise for _ in range(HISTORY)] + [0.0] * len(
-                SIGNS
-            )
+            # Adding 0.0 turns a -0.0 into 0.0.
+            histories = [self.start_noise * draw + 0.0 for draw in noise for _ in range(HISTORY)]
+            return histories + [0.0] * len(SIGNS)
         angles = [math.pi * uniform(draw) for draw in noise[::2]]
         speeds = [goals.ANYWHERE_SPIN * self.dt * uniform(draw) for draw in noise[1::2]]
         pairs = zip(angles, speeds, strict=True)
         return [angle - age * speed for angle, speed in pairs for age in range(HISTORY)] + speeds
 
     def substep(self, state: Vector, action: Vector) -> Vector:
-        """The push changes the velocity. The paper prints it on the angle, which cannot lift the tip."""
-        angles, velocities = [], []
+        # The push changes the velocity. The paper prints it on the angle, which cannot lift the tip.
+        angles = []
+        velocities = []
         for link, sign in enumerate(SIGNS):
             history = state[link * HISTORY : (link + 1) * HISTORY]
             velocity = state[ANGLES + link] + (sign * self.power * action[0] - self.gravity * sin(history[0]))
@@ -95,17 +108,17 @@ class TriplePendulum(Task):
         if self.starts == "anywhere":
             last = goals.ending(states, self.dt * self.action_repeat)
             return bool((self.height(last.T) / len(SIGNS) > goals.HOLD_COSINE).all())
-        holds = bool(
-            (self.height(goals.ending(states, self.action_repeat, HOLD_STEPS).T) > HOLD_HEIGHT).all()
-        )
+        last = goals.ending(states, self.action_repeat, HOLD_STEPS)  # counted in steps, not in seconds
+        holds = bool((self.height(last.T) > HOLD_HEIGHT).all())
         return holds and (episode_return >= SOLVED_RETURN or not self.is_as_published(TriplePendulum))
 
     def starts_fairly(self, state: np.ndarray) -> bool:
-        speeds, lift = state[ANGLES:], self.height(list(state)) + len(SIGNS)
+        if self.starts == "anywhere":
+            return True
+        speeds = state[ANGLES:]
+        lift = self.height(list(state)) + len(SIGNS)
         energy = speeds @ speeds / 2 + self.gravity * lift
-        return self.starts == "anywhere" or bool(
-            energy <= goals.HANGING_ENERGY * 2 * len(SIGNS) * self.gravity
-        )
+        return bool(energy <= goals.HANGING_ENERGY * 2 * len(SIGNS) * self.gravity)
 
     def rules(self) -> dict[str, Rule]:
         return super().rules() | {"gravity": NOT_NEGATIVE, "power": POSITIVE}
