@@ -46,7 +46,7 @@ def _mistakes(name: str, correct: str) -> int:
 def _mistakes_allowed(correct: str) -> int:
     if len(correct) < 5:
         return 0
-    return 1 if len(correct) < 8 else 2
+    return 1 if len(correct) < 7 else 2
 
 
 def _kind(value: Any) -> type:

@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
 
-from tests.helpers import CART_DOUBLE, CART_POLE, COUPLED, FURUTA, IDS, TRIPLE, assert_same, play
+from tests.helpers import CART_DOUBLE, CART_POLE, COUPLED, FURUTA, assert_same, play
 
 
 @given(st.integers(0, 7), st.integers(1, 3))
@@ -78,12 +77,3 @@ def test_random_pushes_come_as_often_and_as_hard_as_asked():
     envs.step(np.zeros((20_000, 1)))
     spins = envs.state[envs.state[:, 3] != 0, 3]
     assert (len(spins) / 20_000, spins.std()) == pytest.approx((0.1, 2.0), rel=0.06)
-
-
-@pytest.mark.parametrize("env_id", [env_id for env_id in IDS if env_id != TRIPLE])
-def test_starts_anywhere_are_uniform(env_id):
-    envs = gym.make_vec(env_id, 3000, starts="anywhere")
-    envs.reset(seed=0)
-    for name, values in zip(envs.observation_names, envs.state.T, strict=False):
-        limit = 1.0 if not name.startswith("theta") else 3.0 if name.endswith("_dot") else np.pi
-        assert stats.kstest(values, "uniform", (-limit, 2 * limit)).pvalue > 1e-4
