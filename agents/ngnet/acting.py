@@ -12,7 +12,9 @@ from pendulum_envs.compiled import kernel
 
 
 class Actor(NamedTuple):
-    ranges: np.ndarray
+    """All that the kernels need to act. `NGnetPolicy.compiled_actor` makes it, and checks its sizes."""
+
+    ranges: np.ndarray  # (low, high) for each observed value
     used: np.ndarray  # the places in an observation that the networks read
     encoder: Encoder
     basis: Basis
@@ -22,20 +24,34 @@ class Actor(NamedTuple):
 
 
 @kernel
+def _bounded(drive: float, lowest: float, highest: float) -> float:
+    """Equation 14's sigmoid g, stretched over the action's range."""
+    return lowest + (highest - lowest) / (1 + math.exp(-drive))
+
+
+@kernel
+def _drive(weights: np.ndarray, rows: np.ndarray, columns: np.ndarray, noise: float) -> float:
+    """What equation 14 puts into the sigmoid: the sum over units of weight times b_l, plus the noise."""
+    drive = noise
+    for row in range(len(rows)):
+        if rows[row] > 1e-16:  # most are far from the input
+            drive += rows[row] * dot(weights[row], columns)
+    return drive
+
+
+@kernel
 def act(actor: Actor, observation: np.ndarray, noise: np.ndarray, action: np.ndarray) -> None:
-    """Equation 14: a sigmoid of the network's output plus noise, stretched over the action's range."""
-    inputs, weights = actor.work[3], actor.weights
-    rows, columns = actor.work[0, : weights.shape[1]], actor.work[1, : weights.shape[2]]
+    """Equation 14: fill in the action for one observation. `noise` is sigma times n."""
+    rows = actor.work[0, : actor.weights.shape[1]]
+    columns = actor.work[1, : actor.weights.shape[2]]
+    inputs = actor.work[3]
     scale(actor.ranges, actor.used, observation, inputs)
     if len(actor.encoder.first):
         encode(actor.encoder, inputs, actor.work, inputs)
     activate(actor.basis, inputs[: len(actor.basis.periodic)], actor.work[2], rows, columns)
     for j in range(len(action)):
-        drive = noise[j]
-        for row in range(len(rows)):
-            if rows[row] > 1e-16:
-                drive += rows[row] * dot(weights[j, row], columns)
-        action[j] = actor.bounds[0, j] + (actor.bounds[1, j] - actor.bounds[0, j]) / (1 + math.exp(-drive))
+        drive = _drive(actor.weights[j], rows, columns, noise[j])
+        action[j] = _bounded(drive, actor.bounds[0, j], actor.bounds[1, j])
 
 
 @kernel

@@ -19,7 +19,7 @@ def _play(
     rewards: np.ndarray,
     dones: np.ndarray,
 ) -> int:
-    """Play up to `len(rewards)` steps, and stop before one that would end an episode."""
+    """Play up to `len(rewards)` steps, but none that would end an episode. Returns how many it played."""
     for step in range(len(rewards)):
         explore(actor, rollout, observations, actions)
         if not try_step(stepper, actions, observations, rewards[step]):
@@ -29,6 +29,8 @@ def _play(
 
 
 class FastForward:
+    """Plays the steps on which nothing ends, without going through the `VecEnv`."""
+
     def __init__(self, collector: Collector) -> None:
         self._collector = collector
 
@@ -40,13 +42,15 @@ class FastForward:
 
     def advance(self, actor: Actor, rollout: Rollout, observations: np.ndarray, most: int) -> int:
         """Play at most `most` steps, and update `observations` in place. Returns how many it played."""
-        in_segments = rollout.rewards.shape[1] - int(rollout.lengths.max()) - 1
-        most, n_envs = int(min(most, in_segments, self._collector.room())), len(observations)
+        longest_segment = int(rollout.lengths.max())
+        room_in_segments = rollout.rewards.shape[1] - longest_segment - 1
+        most = int(min(most, room_in_segments, self._collector.room()))
         if most <= 0:
             return 0
-        actions, rewards = np.empty((n_envs, len(actor.weights)), np.float32), np.empty((most, n_envs))
-        steps = _play(
-            self._collector.stepper(), actor, rollout, observations, actions, rewards, np.zeros(n_envs, bool)
-        )
+        n_envs = len(observations)
+        actions = np.empty((n_envs, len(actor.weights)), np.float32)
+        rewards = np.empty((most, n_envs))
+        dones = np.zeros(n_envs, bool)
+        steps = _play(self._collector.stepper(), actor, rollout, observations, actions, rewards, dones)
         self._collector.account_for(rewards[:steps])
         return steps

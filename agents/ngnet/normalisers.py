@@ -7,60 +7,75 @@ away from the states that it has learned, and each value from the rewards that i
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
-from agents.ngnet.policy import NGnetPolicy
-
-GYMNASIUM_EPSILON = 1e-8
+GYMNASIUM_EPSILON = 1e-8  # what its wrappers add to a variance
 
 
 class Normalisers:
-    """Those of an env, for its `observations`, its `rewards` or both. Keeps `policy` up to date with them."""
+    """The normalising wrappers of an env: a `VecNormalize` around the batch, and Gymnasium's around each env.
 
-    def __init__(self, env: VecEnv, policy: NGnetPolicy, observations: bool, rewards: bool) -> None:
-        self._env, self._policy, outer = env, policy, unwrap_vec_normalize(env)
+    :param env: the wrapped env
+    :param observations: whether to undo what they do to the observations
+    :param rewards: whether to undo what they do to the rewards
+    """
+
+    def __init__(self, env: VecEnv, observations: bool, rewards: bool) -> None:
+        self._env = env
+        self.n_envs = env.num_envs
+        outer = unwrap_vec_normalize(env)
         self._outer_observations = outer if observations and outer and outer.norm_obs else None
         self._outer_rewards = outer if rewards and outer and outer.norm_reward else None
         self._inner_observations = observations and all(env.env_is_wrapped(NormalizeObservation))
         self._inner_rewards = rewards and all(env.env_is_wrapped(NormalizeReward))
-        self._shape = (env.num_envs, policy.n_inputs)
-        self._means, self._deviations = np.zeros(self._shape), np.ones(self._shape)
-        policy.normalisation = np.array([self._means[0], self._deviations[0]])
+        self.change_observations = bool(self._outer_observations or self._inner_observations)
 
-    def undo_observations(self, observations: Any) -> np.ndarray:
-        """The latest observations, a flat row for each env."""
-        rows = np.array(observations, np.float32).reshape(self._shape)
-        if not (self._outer_observations or self._inner_observations):
+        shape = (env.num_envs, spaces.flatdim(env.observation_space))
+        statistics = np.array([np.zeros(shape), np.ones(shape)])
+        self._means, self._deviations = statistics
+        self.of_first_env = statistics[:, 0]  # a view of its latest means and deviations
+
+    def undo_observations(self, rows: np.ndarray) -> np.ndarray:
+        """The latest observations as they were before the wrappers. There is a flat row for each env."""
+        if not self.change_observations:
             return rows
-        self._means[:], self._deviations[:] = 0.0, 1.0
-        if outer := self._outer_observations:
-            self._take_out(slice(None), outer.obs_rms, outer.epsilon)
+        outer = self._outer_observations
+        self._means[:] = 0.0
+        self._deviations[:] = 1.0
+        if outer:
+            self._add_wrapper(slice(None), outer.obs_rms, outer.epsilon)
         if self._inner_observations:
             for env, statistics in enumerate(self._env.get_attr("obs_rms")):
-                self._take_out(slice(env, env + 1), statistics, GYMNASIUM_EPSILON)
-        self._policy.normalisation = np.array([self._means[0], self._deviations[0]])
+                self._add_wrapper(slice(env, env + 1), statistics, GYMNASIUM_EPSILON)
         return (rows * self._deviations + self._means).astype(np.float32)
 
-    def _take_out(self, envs: slice, statistics: Any, epsilon: float) -> None:
-        """A wrapper further out may have stacked whole observations, or added values after them."""
-        mean, deviation = statistics.mean.ravel(), np.sqrt(statistics.var.ravel() + epsilon)
-        for start in range(0, self._shape[1] - len(mean) + 1, len(mean)):
-            frame = envs, slice(start, start + len(mean))
-            self._means[frame] = self._means[frame] * deviation + mean
-            self._deviations[frame] *= deviation
+    def _add_wrapper(self, envs: slice, statistics: Any, epsilon: float) -> None:
+        """Fold one more wrapper's running mean and variance into those of `envs`."""
+        mean = statistics.mean.ravel()
+        deviation = np.sqrt(statistics.var.ravel() + epsilon)
+        # A wrapper further out may have stacked whole observations, or added values after them.
+        n_frames = self._means.shape[1] // len(mean)
+        for frame in range(n_frames):
+            columns = slice(frame * len(mean), (frame + 1) * len(mean))
+            self._means[envs, columns] = self._means[envs, columns] * deviation + mean
+            self._deviations[envs, columns] *= deviation
 
-    def undo_last_observation(self, observation: Any, env: int) -> np.ndarray:
-        """The one that has just ended an episode."""
-        return np.ravel(observation) * self._deviations[env] + self._means[env]
+    def undo_last_observation(self, row: np.ndarray, env: int) -> np.ndarray:
+        """The same for the observation that has just ended an episode of `env`."""
+        return row * self._deviations[env] + self._means[env]
 
     def undo_rewards(self, rewards: np.ndarray) -> np.ndarray:
-        """The latest rewards, in float64."""
-        undone = rewards.astype(np.float64)
-        if outer := self._outer_rewards:
-            original = outer.get_original_reward()  # exact even if clipped, unless changed further out
+        """The latest rewards as they were before the wrappers."""
+        outer = self._outer_rewards
+        if outer:
+            # The original is exact even if it was clipped, but misses what a wrapper further out has done.
+            original = outer.get_original_reward()
             untouched = rewards == outer.normalize_reward(original)
-            undone = np.where(untouched, original, undone * np.sqrt(outer.ret_rms.var + outer.epsilon))
+            rescaled = rewards * np.sqrt(outer.ret_rms.var + outer.epsilon)
+            rewards = np.where(untouched, original, rescaled)
         if self._inner_rewards:
-            undone *= np.sqrt([each.var + GYMNASIUM_EPSILON for each in self._env.get_attr("return_rms")])
-        return undone
+            variances = np.array([statistics.var for statistics in self._env.get_attr("return_rms")])
+            rewards = rewards * np.sqrt(variances + GYMNASIUM_EPSILON)
+        return rewards

@@ -4,10 +4,13 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
 
 class Inputs(NamedTuple):
+    """How the networks read an observation."""
+
     ranges: np.ndarray  # (low, high) for each observed value
     periodic: np.ndarray  # for each, whether its range wraps around
     used: np.ndarray  # the places of those that the networks read
@@ -26,8 +29,8 @@ def published(env: VecEnv | None, name: str) -> Any:
     return value if np.shape(value)[:1] == env.observation_space.shape else None
 
 
-def checked_ranges(ranges: Any, size: int) -> np.ndarray:
-    array = np.array(ranges, np.float64)
+def checked_ranges(ranges: ArrayLike, size: int) -> np.ndarray:
+    array = np.array(ranges, np.float64, order="C")
     if array.shape != (size, 2) or not np.isfinite(array).all() or not (array[:, 0] < array[:, 1]).all():
         raise ValueError(
             f"input_ranges must be {size} finite pairs (low, high) with low < high, got {ranges}"
@@ -37,19 +40,26 @@ def checked_ranges(ranges: Any, size: int) -> np.ndarray:
 
 def check_periods(env: VecEnv | None, ranges: Any) -> None:
     """A periodic input's range is its period, so a narrower one would make different angles the same."""
-    periodic, own = published(env, "observation_periodic"), published(env, "observation_ranges")
-    if periodic is not None and own is not None:
-        given, periods = (
-            np.ptp(pairs, axis=1)[periodic] for pairs in (checked_ranges(ranges, len(own)), own)
-        )
-        if not np.allclose(given, periods, rtol=1e-2):
-            raise ValueError(
-                f"input_ranges must span each angle's period, {periods}; else pass periodic= too"
-            )
+    periodic = published(env, "observation_periodic")
+    env_ranges = published(env, "observation_ranges")
+    if periodic is None or env_ranges is None:
+        return
+    spans = np.ptp(checked_ranges(ranges, len(env_ranges)), axis=1)[periodic]
+    periods = np.ptp(env_ranges, axis=1)[periodic]
+    if not np.allclose(spans, periods, rtol=1e-2):
+        raise ValueError(f"input_ranges must span each angle's period, {periods}; else pass periodic= too")
 
 
-def checked_periodic(periodic: Any, size: int) -> np.ndarray:
+def checked_periodic(periodic: ArrayLike, size: int) -> np.ndarray:
     array = np.array(periodic)
     if array.shape != (size,) or array.dtype != bool:
         raise ValueError(f"periodic must be True or False for each of the {size} inputs, got {periodic}")
     return array
+
+
+def checked_used(used: ArrayLike, size: int) -> np.ndarray:
+    array = np.array(used)
+    are_places = array.ndim == 1 and array.dtype.kind in "iu" and np.isin(array, np.arange(size)).all()
+    if not are_places or not 0 < len(array) == len(np.unique(array)):
+        raise ValueError(f"the used inputs {used} do not fit an observation of {size} values")
+    return array.astype(np.int64)

@@ -4,17 +4,18 @@
 """
 
 import math
-from typing import Any
 
 import numpy as np
 import torch as th
+from numpy.typing import ArrayLike
 
 from agents.ngnet.acting import Actor
 from agents.ngnet.basis import CLAMP, GRID_CUTOFF, PLACED_CUTOFF, Basis
 from agents.ngnet.inputs import Encoder
 
 
-def constant(array: Any, like: th.Tensor) -> th.Tensor:
+def constant(array: ArrayLike, like: th.Tensor) -> th.Tensor:
+    """A copy of `array`, on the device and in the precision of `like`."""
     return th.asarray(np.array(array, np.float64)).to(like.device, like.dtype)
 
 
@@ -36,7 +37,8 @@ def _scale(actor: Actor, observations: th.Tensor) -> th.Tensor:
     values = observations[:, th.asarray(np.array(actor.used, np.int64))]
     for part in _coarse_and_fine((low + high) / 2):
         values = values - constant(part, values)
-    if (wraps := actor.encoder.trig if len(actor.encoder.first) else actor.basis.periodic).any():
+    wraps = actor.encoder.trig if len(actor.encoder.first) else actor.basis.periodic
+    if wraps.any():
         turns = th.round(values * constant(wraps / (high - low), values))
         for part in _coarse_and_fine(high - low):
             values = values - turns * constant(part, values)
@@ -44,17 +46,21 @@ def _scale(actor: Actor, observations: th.Tensor) -> th.Tensor:
 
 
 def _coarse_and_fine(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first has 12 bits, so its multiples are exact (Cody and Waite's range reduction)."""
+    """Split numbers into 12 bits, whose multiples are exact, and the rest (as Cody and Waite do)."""
     fractions, exponents = np.frexp(numbers)
     coarse = np.ldexp(np.round(fractions * 2**12), exponents - 12)
     return coarse, numbers - coarse
 
 
 def _encode(encoder: Encoder, scaled: th.Tensor) -> th.Tensor:
+    """The code of each row, as `inputs.encode` has it."""
     parts = []
     for place, trig in enumerate(encoder.trig):
         value = scaled[:, place : place + 1]
-        parts += [th.cos(math.pi * value), th.sin(math.pi * value)] if trig else [value.clamp(-CLAMP, CLAMP)]
+        if trig:
+            parts += [th.cos(math.pi * value), th.sin(math.pi * value)]
+        else:
+            parts.append(value.clamp(-CLAMP, CLAMP))
     values = th.cat(parts, dim=1)
     for layer in (encoder.first, encoder.second):
         values = values @ constant(layer[:-1], values) + constant(layer[-1], values)
@@ -71,7 +77,8 @@ def _outputs(basis: Basis, weights: np.ndarray, inputs: th.Tensor) -> th.Tensor:
         exponents = sum(squares[1:], squares[0]) * (0.5 / (basis.width * basis.spacing) ** 2)
         return _normalise(exponents, PLACED_CUTOFF) @ constant(by_unit, inputs)
     factors = [_grid_factor(basis, inputs, axis) for axis in range(len(basis.counts))]
-    rows, split = factors[0], max(len(factors) // 2, 1)
+    split = max(len(factors) // 2, 1)
+    rows = factors[0]
     for factor in factors[1:split]:
         rows = (rows[:, :, None] * factor[:, None, :]).flatten(1)
     sums = rows @ constant(by_unit.reshape(basis.counts[:split].prod(), -1), inputs)
@@ -81,7 +88,9 @@ def _outputs(basis: Basis, weights: np.ndarray, inputs: th.Tensor) -> th.Tensor:
 
 
 def _grid_factor(basis: Basis, inputs: th.Tensor, axis: int) -> th.Tensor:
-    count, periodic = int(basis.counts[axis]), basis.periodic[axis]
+    """The normalised units of one axis of a grid."""
+    count = int(basis.counts[axis])
+    periodic = basis.periodic[axis]
     spacing = 2 / count if periodic else 2 / max(count - 1, 1)
     lowest = -(count // 2) * spacing if periodic else -1.0
     offsets = _offsets(basis, inputs, axis, lowest + spacing * np.arange(count))

@@ -1,29 +1,17 @@
-"""Our policies under torch's own tools. `predict`, which for an NGnet runs other code, is the oracle."""
-
-import copy
-import io
-import warnings
+"""The policies under torch's own tools. `predict`, which runs other code, is the oracle."""
 
 import numpy as np
-import onnxruntime
 import pytest
 import torch as th
 from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agents import AEStateWrapper, NGnetActorCritic, PlanImitation, make_vec_env
+from agents import AEStateWrapper, NGnetActorCritic, make_vec_env
 from agents.autoencoder.policy import AEPolicy
 from agents.ngnet.ranges import Inputs
+from tests.agents.torch_tools import OBSERVATIONS, assert_torchs_tools_give_the_action_of_predict
 from tests.helpers import CART_POLE, ROOT
-
-OBSERVATIONS = th.tensor(np.random.default_rng(0).normal(0, 3, (50, 4)), dtype=th.float32)
-
-
-def imitation():
-    agent = PlanImitation.load(ROOT / "tests/stored/v1/imitation")
-    agent.policy.network[-1].weight.data *= 20  # far past the motor's limit
-    return agent
 
 
 def encoded():
@@ -32,45 +20,6 @@ def encoded():
 
 def ngnet():
     return NGnetActorCritic.load(ROOT / "tests/stored/v1/ngnet", make_vec_env(CART_POLE))
-
-
-def legacy_onnx(policy, example):
-    file, names = io.BytesIO(), {"input_names": ["x"], "dynamic_axes": {"x": {0: "batch"}}}
-    with warnings.catch_warnings():  # this exporter makes a tensor of the argument `deterministic`
-        warnings.filterwarnings("ignore", "Converting a tensor to a Python boolean")
-        th.onnx.export(policy, (example,), file, dynamo=False, **names)
-    session = onnxruntime.InferenceSession(file.getvalue())
-    return lambda observations: th.tensor(session.run(None, {"x": observations.numpy()})[0])
-
-
-def scripted_and_stored(policy, example):
-    th.jit.trace(policy, example).save("traced.pt")
-    return th.jit.load("traced.pt")
-
-
-TOOLS = {
-    "trace": scripted_and_stored,
-    "legacy onnx": legacy_onnx,
-    "export": lambda policy, example: th.export.export(
-        policy, (example,), dynamic_shapes=[{0: th.export.Dim("batch")}]
-    ).module(),
-    "deepcopy": lambda policy, example: copy.deepcopy(policy),
-    "double": lambda policy, example: copy.deepcopy(policy).double(),
-}
-
-
-@pytest.mark.filterwarnings("error::torch.jit.TracerWarning", "ignore::DeprecationWarning")
-@pytest.mark.parametrize("make", [ngnet, encoded, imitation])
-def test_torchs_tools_give_the_action_of_predict(make):
-    agent = make()
-    wanted = agent.predict(OBSERVATIONS.numpy(), deterministic=True)[0]
-    assert wanted.std() > 0.01
-    for name, tool in TOOLS.items():
-        actions = tool(agent.policy, th.zeros(2, 4))(OBSERVATIONS).detach()
-        assert actions.dtype == (th.float64 if name == "double" else th.float32)
-        np.testing.assert_allclose(actions, wanted, atol=1e-5, err_msg=name)
-    moved = copy.deepcopy(agent.policy).to("meta")
-    assert moved.device == moved(OBSERVATIONS.to("meta")).device == th.device("meta")
 
 
 @pytest.mark.parametrize("make", [ngnet, encoded])
@@ -116,3 +65,9 @@ def test_forward_is_the_kernels_function_for_any_network(periodic, grid, raw_act
     wanted = policy.predict(observations, deterministic=True)[0]
     np.testing.assert_allclose(policy(th.tensor(observations)), wanted, atol=5e-5)
     np.testing.assert_allclose(policy(th.tensor(observations[0])), wanted[0], atol=5e-5, strict=True)
+
+
+@pytest.mark.filterwarnings("error::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+@pytest.mark.parametrize("make", [ngnet, encoded])
+def test_torchs_tools_give_the_action_of_predict(make):
+    assert_torchs_tools_give_the_action_of_predict(make())
