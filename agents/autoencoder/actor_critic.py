@@ -3,12 +3,13 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
 from agents.autoencoder.algorithm import AEStateWrapper
 from agents.autoencoder.policy import AEPolicy
 from agents.autoencoder.state_buffer import StateBuffer
-from agents.common.algorithm import DivergenceError, settings_of
+from agents.common.settings import settings_of
 from agents.ngnet import updates
 from agents.ngnet.actor_critic import SEGMENT_STEPS, NGnetActorCritic
 from agents.ngnet.network import Grid
@@ -16,39 +17,68 @@ from agents.ngnet.ranges import Inputs
 from agents.ngnet.rollout import Segment
 from pendulum_envs.checks import check_choice, check_count, check_positive
 
+# The default `refit_window`. Many envs go through their episodes side by side, and the critic must keep up
+# with where they are, so their window is shorter.
+REFIT_WINDOW = 20_000
+REFIT_WINDOW_OF_MANY_ENVS = 5000
+LIMITED_STEPS = 1_000_000  # after these the actor's weights have their full range, whatever the rewards
+
 
 class AEActorCritic(NGnetActorCritic, AEStateWrapper, encoder_before="critic"):
-    """After each episode the encoder is trained first, and the TD errors use the new codes.
+    """Paper 1's agent: `NGnetActorCritic` with a five-layer autoencoder before its critic.
 
-    The paper's measures:
+    After each episode the encoder is trained first, and the TD errors use the new codes. `raw_actor`,
+    `single_pass` and `state_buffer` are the paper's three measures. `value_head`, `trig` and `refit` are our
+    cure for its instability. `AEStateWrapper("NGnetPolicy", env)` makes an `AEActorCritic` too.
 
-    :param raw_actor: (a) the actor reads the state, and only the critic reads the code
-    :param single_pass: (b) one pass an episode, instead of training to `target_error` or `max_passes`
-    :param state_buffer: (c) train on `train_states` drawn from `buffer_states`, not on the last episode
+    The autoencoder and its states are saved with the model. The settings that shape them cannot change
+    afterwards: `latent_dim`, `hidden_units`, `code_grid`, `raw_actor`, `trig`, `selection`, `buffer_states`
+    and `refit_window`.
 
-    The cure:
-
-    :param value_head: also predict the lambda-return from the code, beside `reconstruction_weight`
-    :param trig: read periodic inputs as a cosine and a sine
-    :param refit: in place of equation 12, refit the critic after each change of the encoder to the returns of
-        `refit_states` drawn from the latest `refit_window`, with `ridge` on the change of its weights
-
-    And:
-
-    :param selection: which states the buffer keeps: "latest", "reservoir", "coverage" or "error"
-    :param encoder: "autoencoder", or "pca" as a control
-    :param freeze_after: stop training the encoder after this many updates
+    :param policy: `"NGnetPolicy"`
+    :param env: an env with `Box` observations and actions, or its id
+    :param learning_rate: the actor's, beta; a number or a schedule
+    :param latent_dim: the values in the code; at most `hidden_units`
+    :param hidden_units: the width of the encoder, the decoder and the value head; at most 4,096
     :param code_grid: as `grid`, for the networks that read the code
-
-    Other keyword arguments are those of `NGnetActorCritic`.
+    :param raw_actor: measure (a): the actor reads the state, and only the critic reads the code
+    :param single_pass: measure (b): one pass over the states an episode, instead of up to `max_passes`
+    :param state_buffer: measure (c): train on states from a buffer, instead of the last episode's
+    :param value_head: also predict the lambda-return from the code
+    :param trig: read each periodic input as its cosine and its sine
+    :param refit: after each update of the encoder, refit the critic to the returns of recent states, in the
+        place of equation 12 and `critic_learning_rate`
+    :param selection: which states the buffer keeps: the `"latest"`, a uniform `"reservoir"`, an even
+        `"coverage"` of the state space, or those of the highest reconstruction `"error"`
+    :param encoder: `"autoencoder"`, or `"pca"` as a control
+    :param freeze_after: the episodes after which the encoder stays as it is; None for never
+    :param encoder_learning_rate: Adam's. It falls with `settling_steps`, as the actor's rate does
+    :param batch_size: of the encoder's minibatches
+    :param train_states: the states that are drawn from the buffer for one update
+    :param buffer_states: the states that the buffer holds
+    :param target_error: without `single_pass`, the reconstruction error that ends an update
+    :param max_passes: without `single_pass`, the most passes in an update
+    :param reconstruction_weight: of the reconstruction's loss, beside the value head's
+    :param refit_states: the states that are drawn for one refit
+    :param refit_window: the latest states that they are drawn from; by default 20,000, and 5,000 from 16
+        envs up
+    :param ridge: the penalty on the change of the weights in a refit
+    :param _init_setup_model: whether to build the networks now, which `load` does later
+    :param kwargs: the other settings of `NGnetActorCritic`
     """
 
     algorithm_name = AEStateWrapper.algorithm_name
-    policy_aliases = AEStateWrapper.policy_aliases
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"NGnetPolicy": AEPolicy}
     fixed_settings: ClassVar[tuple[str, ...]] = (
         *NGnetActorCritic.fixed_settings,
-        *("latent_dim", "hidden_units", "code_grid", "raw_actor", "trig"),
-        *("selection", "buffer_states", "refit_window"),
+        "latent_dim",
+        "hidden_units",
+        "code_grid",
+        "raw_actor",
+        "trig",
+        "selection",
+        "buffer_states",
+        "refit_window",
     )
     policy: AEPolicy
 
@@ -84,15 +114,28 @@ class AEActorCritic(NGnetActorCritic, AEStateWrapper, encoder_before="critic"):
         **kwargs: Any,
     ) -> None:
         super().__init__(policy, env, learning_rate, _init_setup_model=False, **kwargs)
-        self.latent_dim, self.hidden_units, self.code_grid = latent_dim, hidden_units, code_grid
-        self.raw_actor, self.single_pass, self.state_buffer = raw_actor, single_pass, state_buffer
-        self.value_head, self.trig, self.refit = value_head, trig, refit
-        self.selection, self.encoder, self.freeze_after = selection, encoder, freeze_after
-        self.encoder_learning_rate, self.batch_size = encoder_learning_rate, batch_size
-        self.train_states, self.buffer_states = train_states, buffer_states
-        self.target_error, self.max_passes = target_error, max_passes
+        self.latent_dim = latent_dim
+        self.hidden_units = hidden_units
+        self.code_grid = code_grid
+        self.raw_actor = raw_actor
+        self.single_pass = single_pass
+        self.state_buffer = state_buffer
+        self.value_head = value_head
+        self.trig = trig
+        self.refit = refit
+        self.selection = selection
+        self.encoder = encoder
+        self.freeze_after = freeze_after
+        self.encoder_learning_rate = encoder_learning_rate
+        self.batch_size = batch_size
+        self.train_states = train_states
+        self.buffer_states = buffer_states
+        self.target_error = target_error
+        self.max_passes = max_passes
         self.reconstruction_weight = reconstruction_weight
-        self.refit_states, self.refit_window, self.ridge = refit_states, refit_window, ridge
+        self.refit_states = refit_states
+        self.refit_window = refit_window
+        self.ridge = ridge
         if _init_setup_model:
             self._setup_model()
 
@@ -125,13 +168,18 @@ class AEActorCritic(NGnetActorCritic, AEStateWrapper, encoder_before="critic"):
         if not hasattr(self, "_kept_states"):  # a loaded model has its own
             self._make_buffers()
 
-    def _make_buffers(self) -> None:
-        self._kept_states = StateBuffer(self.buffer_states, len(self.policy.used), self.selection)
-        # Many envs go through their episodes abreast, and the critic must keep up with where they are.
-        window = self.refit_window or (20_000 if self._parts() == 1 else 5000)
-        self._recent_states = StateBuffer(window, len(self.policy.used))
+    def _prepare_to_learn(self) -> None:
+        super()._prepare_to_learn()
+        if self._kept_states.state_size != len(self.policy.used):  # `set_parameters` brought other inputs
+            self._make_buffers()
 
-    def _parts(self) -> int:
+    def _make_buffers(self) -> None:
+        state_size = len(self.policy.used)
+        window = REFIT_WINDOW if self._segments_per_episode() == 1 else REFIT_WINDOW_OF_MANY_ENVS
+        self._kept_states = StateBuffer(self.buffer_states, state_size, self.selection)
+        self._recent_states = StateBuffer(self.refit_window or window, state_size)
+
+    def _segments_per_episode(self) -> int:
         """Where many envs make the segments short, this many count as one episode for the costly steps."""
         return SEGMENT_STEPS // self._segment_steps() if self.n_steps is None else 1
 
@@ -155,31 +203,55 @@ class AEActorCritic(NGnetActorCritic, AEStateWrapper, encoder_before="critic"):
         self._make_buffers()  # their returns were the old critic's
 
     def _learn_from(self, segment: Segment, scaled: np.ndarray) -> None:
-        policy, states = self.policy, scaled[:-1]
+        """Steps 9 to 12 of section 4.2. `scaled` has the segment's states, and the one that follows them."""
+        policy = self.policy
+        states = scaled[:-1]
         needs_returns = self.value_head or self.refit
         returns = self._lambda_returns(segment, scaled) if needs_returns else np.zeros(len(states))
-        episode, part = divmod(self._n_updates, self._parts())
+        episode, segment_in_episode = divmod(self._n_updates, self._segments_per_episode())
+        update_is_due = segment_in_episode == 0
+        refit_is_due = self.refit and update_is_due
+
         if self.refit:
             self._recent_states.add(states, returns, self._rng)
-        if refit := self.refit and not part:
+        if refit_is_due:
             anchors, anchor_returns, _ = self._recent_states.sample(self.refit_states, self._rng)
-            drives = None if self.raw_actor else policy.actor(policy.actor_inputs(anchors))
+            actor_outputs = None if self.raw_actor else policy.actor(policy.actor_inputs(anchors))
+
         if self.freeze_after is None or episode < self.freeze_after:
-            self._keep(states, returns)
-            if not part:
-                self._train_encoder(states, returns)
+            if self.state_buffer:
+                self._keep_states(policy.autoencoder, self._kept_states, states, returns)
+            if update_is_due:
+                self._update_encoder(states, returns)
+
         codes = policy.critic_inputs(scaled)
-        actor_inputs = scaled if self.raw_actor else codes
         policy.critic.grow(codes)
-        policy.actor.grow(actor_inputs)
-        if refit:
+        policy.actor.grow(scaled if self.raw_actor else codes)
+        if refit_is_due:
             anchor_codes = policy.critic_inputs(anchors)
             policy.critic.refit(anchor_codes, anchor_returns[:, None], self.ridge)
-            if drives is not None:  # the policy stays as it was while the code moves under it
-                policy.actor.refit(anchor_codes, drives, self.ridge)
+            if actor_outputs is not None:  # the policy stays as it was while the code moves under it
+                policy.actor.refit(anchor_codes, actor_outputs, self.ridge)
+
         critic_basis = policy.critic.basis(codes)
         actor_basis = policy.actor.basis(scaled) if self.raw_actor else critic_basis
+        previous_weights = policy.actor.weights
         self._update_networks(segment, critic_basis, actor_basis, train_critic=not self.refit)
+        if self.update == "normalised":
+            limits = np.maximum(self._actor_weight_limit(), np.abs(previous_weights))
+            policy.actor.weights = np.clip(policy.actor.weights, -limits, limits)
+
+    def _actor_weight_limit(self) -> float:
+        """How far an update may take a weight: at first no further than the noise can overturn.
+
+        The first thing that pays on the cart-pole is one full push, which lifts the pole a little and
+        loses the cart. An actor that saturates there never sees anything else again. The limit rises as
+        the rewards near their best, and with time, since sparse rewards never do.
+        """
+        lowest, highest = self._reward_range
+        reward_share = (self._recent_reward - lowest) / (highest - lowest) if highest > lowest else 0.0
+        time_share = self._steps_learned / LIMITED_STEPS
+        return self.noise + updates.WEIGHT_LIMIT * max(reward_share, time_share)
 
     def _cure_for_the_critic(self) -> str:
         return f"raise ridge ({self.ridge})" if self.refit else super()._cure_for_the_critic()
@@ -189,38 +261,13 @@ class AEActorCritic(NGnetActorCritic, AEStateWrapper, encoder_before="critic"):
         errors = updates.td_errors(segment.rewards, values, self.gamma, segment.terminated)
         return values[:-1] + updates.traced(errors, self.trace_decay)
 
-    def _keep(self, states: np.ndarray, returns: np.ndarray) -> None:
-        if self.state_buffer:
-            by_error = self.selection == "error"
-            errors = self.policy.autoencoder.reconstruction_errors(states) if by_error else None
-            self._kept_states.add(states, returns, self._rng, errors)
-
-    def _train_encoder(self, states: np.ndarray, returns: np.ndarray) -> None:
-        """Step 9 of section 4.2."""
-        autoencoder, by_error = self.policy.autoencoder, self.state_buffer and self.selection == "error"
+    def _update_encoder(self, states: np.ndarray, returns: np.ndarray) -> None:
+        """Train on a sample of the kept states, or without `state_buffer` on these."""
+        places = None
         if self.state_buffer:
             states, returns, places = self._kept_states.sample(self.train_states, self._rng)
-        if self.encoder == "pca":
-            autoencoder.fit_principal_components(states)
-            return
-        before = {name: array.copy() for name, array in autoencoder.arrays().items()}
         targets = (returns - returns.mean()) / (returns.std() + 1e-30)
-        for _ in range(1 if self.single_pass else self.max_passes):
-            order = self._rng.permutation(len(states))
-            error = autoencoder.train_pass(
-                states[order],
-                self.encoder_learning_rate * self._settling(),
-                self.batch_size,
-                targets[order] if self.value_head else None,
-                self.reconstruction_weight,
-            )
-            if error < self.target_error:
-                break
-        if not (error < 1e12 and np.isfinite(autoencoder.arrays()["numbers"]).all()):
-            autoencoder.set_arrays(**before)
-            raise DivergenceError(
-                f"the encoder diverged; lower encoder_learning_rate ({self.encoder_learning_rate})"
-            )
-        if by_error:
-            self._kept_states.reprioritise(places, autoencoder.reconstruction_errors(states))
-        self.logger.record("train/reconstruction_error", error)
+        rate = self.encoder_learning_rate * self._settling()
+        autoencoder = self.policy.autoencoder
+        with autoencoder.restored_on_error():
+            self._train_encoder(autoencoder, states, targets, places, rate)

@@ -25,7 +25,8 @@ OLD_PATHS = {
     "agents.vectors": "agents.common.linear_algebra",
     # Release 0.2.0
     "agents.autoencoder.coded_env": "agents.encoded.vec_env",
-    "agents.autoencoder.coder": "agents.encoded.coder",
+    "agents.autoencoder.coder": "agents.encoded.policy",
+    "agents.autoencoder.coder:Coder": "agents.encoded.encoder:ObservationEncoder",
     "agents.autoencoder.encoded_agent": "agents.encoded.agent",
     "agents.autoencoder.encoded_env": "agents.encoded.observation_wrapper",
     "agents.autoencoder.in_view": "agents.encoded.blank_frames",

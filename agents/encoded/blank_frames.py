@@ -11,8 +11,11 @@ from pendulum_envs.checks import check_number
 class EndWhenBlank(NativeWrapper):
     """Ends an episode at its first black frame, after which there is nothing to learn from.
 
-    It reads only frames and rewards. `living_reward` is added to each reward; where the env's rewards are
-    negative it must outweigh them, or leaving the picture would pay. The returns in the infos stay the env's.
+    It reads only frames and rewards. The returns in the infos stay the env's.
+
+    :param venv: a batch from `make_vec_env`, with `observation="pixels"`
+    :param living_reward: is added to each reward. Where the env's rewards are negative it must outweigh
+        them, or leaving the picture would pay
     """
 
     def __init__(self, venv: VecEnv, living_reward: float = 0.0) -> None:

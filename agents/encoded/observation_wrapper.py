@@ -11,7 +11,13 @@ from agents.encoded.agent import EncodedAgent
 
 
 class EncodedObservation(gym.ObservationWrapper):
-    """Observes the agent's code. It keeps a copy of the encoder, which further training leaves alone."""
+    """Shows an agent's code in place of each observation.
+
+    It keeps a copy of the encoder, which further training leaves alone.
+
+    :param env: an env with the observations that the agent was built for
+    :param agent: an `AEActorCritic` or an `EncodedAgent`
+    """
 
     def __init__(self, env: gym.Env, agent: AEStateWrapper) -> None:
         if env.observation_space != agent.observation_space:
@@ -25,4 +31,8 @@ class EncodedObservation(gym.ObservationWrapper):
             self.observation_space = gym.spaces.Box(-1.0, 1.0, (agent.latent_dim,), np.float32)
 
     def observation(self, observation: np.ndarray) -> np.ndarray:
+        """The code of one observation.
+
+        :param observation: the wrapped env's
+        """
         return self._policy.encode(observation).astype(np.float32)

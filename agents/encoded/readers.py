@@ -7,10 +7,12 @@ import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.vec_env import VecEnv
 
+from agents.ngnet.ranges import published
 from pendulum_envs.compiled import kernel
 
-WORD = 8  # pixels that are found black at one glance
+WORD = 8  # the pixels in a 64-bit word, which one comparison shows to be all black
 BLUR = 0.8  # the deviation of a cell's Gaussian, in cells
 DEFAULT_CELLS = 16  # along an image's longer side
 
@@ -39,7 +41,8 @@ class VectorReader(Reader):
 
     def __init__(self, frames: int, angles: list[bool]) -> None:
         super().__init__()
-        self.frames, self.size = frames, len(angles) + sum(angles)
+        self.frames = frames
+        self.size = len(angles) + sum(angles)
         self.register_buffer("others", th.tensor(np.flatnonzero(np.logical_not(angles))), persistent=False)
         self.register_buffer("angles", th.tensor(np.flatnonzero(angles)), persistent=False)
 
@@ -51,8 +54,8 @@ class VectorReader(Reader):
         return th.cat([values[:, :, self.others], angles.cos(), angles.sin()], dim=2)
 
 
-def _bells(pixels: int, cells: int) -> np.ndarray:
-    """Each pixel's weight in each cell."""
+def _cell_weights(pixels: int, cells: int) -> np.ndarray:
+    """Each pixel's weight in each cell: a Gaussian around the cell's centre."""
     distances = (np.arange(pixels)[:, None] + 0.5) * cells / pixels - (np.arange(cells) + 0.5)
     weights = np.exp(-0.5 * (distances / BLUR) ** 2) * (np.abs(distances) < 4 * BLUR)
     return (weights / weights.sum(axis=0).max()).astype(np.float32)
@@ -67,7 +70,10 @@ def _blur(
     line: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """`down.T @ image @ across`, added to `out`. `words` are the images again, for skipping what is black."""
+    """Add `down.T @ image @ across` to `out`, for each image.
+
+    `words` are the same images as 64-bit words, for skipping what is black. `line` is zeroed scratch space.
+    """
     for image in range(len(images)):
         for row in range(images.shape[1]):
             lit = False
@@ -91,7 +97,7 @@ def _blur(
 
 
 class ImageReader(Reader):
-    """Each channel, blurred onto a `grid` of columns and rows.
+    """Each channel, blurred onto a `grid` of columns and rows. `shape` is an observation's.
 
     Two thin lines a few pixels apart have no pixel in common, so nothing tells a network that they are alike.
     Blurred, they overlap, and the code varies smoothly with them. The grid still shows motion within a pixel.
@@ -102,37 +108,59 @@ class ImageReader(Reader):
 
     def __init__(self, frames: int, shape: tuple[int, ...], grid: Sequence[int] | None) -> None:
         super().__init__()
-        self.sides = height, width = shape[-2:]
+        self.sides = shape[-2:]
+        height, width = self.sides
         shrink = min(DEFAULT_CELLS / max(self.sides), 1)
         columns, rows = grid or (math.ceil(shrink * width), math.ceil(shrink * height))
         if columns > width or rows > height:
             raise ValueError(f"image_grid, {grid}, is finer than the image's {width} by {height} pixels")
-        self.frames, self.size = frames, math.prod(shape[:-2]) // frames * columns * rows
-        self.register_buffer("down", th.tensor(_bells(height, rows)), persistent=False)
-        self.register_buffer("across", th.tensor(_bells(width, columns) / 255), persistent=False)
+        self.frames = frames
+        self.size = math.prod(shape[:-2]) // frames * columns * rows
+        self.register_buffer("down", th.tensor(_cell_weights(height, rows)), persistent=False)
+        self.register_buffer("across", th.tensor(_cell_weights(width, columns) / 255), persistent=False)
 
     def forward(self, observations: th.Tensor) -> th.Tensor:
         images = observations.float().reshape(-1, *self.sides)
         return (self.down.T @ (images @ self.across)).reshape(-1, self.frames, self.size)
 
     def read(self, observations: np.ndarray) -> th.Tensor:
-        """Several times as fast where most pixels are black."""
-        if observations.dtype != np.uint8 or self.sides[1] % WORD:
+        """Several times as fast as `forward` where most pixels are black."""
+        down = self.down.numpy()
+        across = self.across.numpy()
+        # The kernel checks no index, so the images are held against the very arrays that it is given.
+        height = len(down)
+        width = len(across)
+        channels = self.frames * self.size // (down.shape[1] * across.shape[1])
+        if observations.shape[-2:] != (height, width) or math.prod(observations.shape[1:-2]) != channels:
+            raise ValueError(
+                f"the encoder reads images of shape {(channels, height, width)}, "
+                f"got a batch of shape {observations.shape}"
+            )
+        if observations.dtype != np.uint8 or width % WORD:
             return super().read(observations)
-        images = np.ascontiguousarray(observations).reshape(-1, *self.sides)
-        down, across = self.down.numpy(), self.across.numpy()
+        images = np.ascontiguousarray(observations).reshape(-1, height, width)
         out = np.zeros((len(images), down.shape[1], across.shape[1]), np.float32)
         _blur(images, images.view(np.uint64), down, across, np.zeros(across.shape[1], np.float32), out)
         return th.from_numpy(out.reshape(-1, self.frames, self.size))
 
 
+def frames_and_angles(env: VecEnv, frames: int | None, trig: bool) -> tuple[int, list[bool] | None]:
+    """The frames in an observation, unless they are given, and which of its values the env calls angles."""
+    shape = env.observation_space.shape or ()
+    if frames is None and env.has_attr("frame_stack"):
+        (frame_stack,) = env.get_attr("frame_stack", [0])
+        if shape[:-2] == (frame_stack,):  # a wrapper may have changed the images since
+            frames = frame_stack
+    angles = published(env, "observation_periodic") if trig and len(shape) == 1 else None
+    return frames or 1, None if angles is None else [bool(angle) for angle in angles]
+
+
 def make_reader(
     space: spaces.Box, frames: int, image_grid: Sequence[int] | None, angles: Sequence[bool] | None
 ) -> Reader:
-    """`angles` has an entry for each value of an observation."""
-    parts, count = (
-        ("channels", math.prod(space.shape[:-2])) if is_image(space) else ("values", math.prod(space.shape))
-    )
+    """The reader for this space. `angles` has an entry for each value of an observation."""
+    parts = "channels" if is_image(space) else "values"
+    count = math.prod(space.shape[:-2] if is_image(space) else space.shape)
     if count % frames:
         raise ValueError(f"frames must divide the observation's {count} {parts}, got {frames}")
     if is_image(space):

@@ -1,4 +1,4 @@
-"""Paper 1's five variants. docs/reproduction.md says which constants are the paper's and which are ours."""
+"""Paper 1's five variants. docs/results/reproduction.md says which constants are the paper's."""
 
 import math
 from typing import Any
@@ -31,17 +31,31 @@ _TUNED: dict[str, tuple[Any, ...]] = {
 def _settings(measures: str | None) -> dict[str, Any]:
     column = _COLUMNS.index(measures)
     tuned = {name: row[column] for name, row in _TUNED.items() if row[column] is not None}
-    ends = tuned.pop("position"), tuned.pop("speed"), math.pi, tuned.pop("spin")
-    fixed = {"policy": "NGnetPolicy", "update": "paper", "grid": 5, "settling_steps": None}
-    return fixed | tuned | {"input_ranges": [(-end, end) for end in ends]}
+    input_limits = [tuned.pop("position"), tuned.pop("speed"), math.pi, tuned.pop("spin")]
+    return {
+        "policy": "NGnetPolicy",
+        "update": "paper",
+        "grid": 5,
+        "settling_steps": None,
+        **tuned,
+        "input_ranges": [(-limit, limit) for limit in input_limits],
+    }
 
 
 def _paper_autoencoder(measures: str) -> Recipe:
+    """The paper's autoencoder, with those of its measures (a), (b) and (c) whose letters are given."""
     settings = {
         **_settings(measures),
-        **{"latent_dim": 3, "code_grid": 7, "train_states": 1000, "buffer_states": 100_000},
-        **{"value_head": False, "trig": False, "refit": False},
-        **{"raw_actor": "a" in measures, "single_pass": "b" in measures, "state_buffer": "c" in measures},
+        "latent_dim": 3,
+        "code_grid": 7,
+        "train_states": 1000,
+        "buffer_states": 100_000,
+        "value_head": False,
+        "trig": False,
+        "refit": False,
+        "raw_actor": "a" in measures,
+        "single_pass": "b" in measures,
+        "state_buffer": "c" in measures,
     }
     described = f"measures ({', '.join(measures)})" if measures else "none of its measures"
     return Recipe(
