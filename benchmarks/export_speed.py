@@ -1,11 +1,13 @@
-"""Exports trained recipes, lets each C file play its env alone, and times it. Writes docs/export.md's table.
+"""Exports trained recipes, lets each C file play its env alone, and times it.
 
     python benchmarks/export_speed.py [FOLDER]
 
+It writes the table of docs/results/export.md.
 The models are kept in FOLDER (runs/export), and trained only if they are not there: about ten minutes.
 """
 
 import ctypes
+import functools
 import statistics
 import subprocess
 import sys
@@ -16,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import torch as th
-from tables import PAGE, publish
+from tables import publish
 
 from agents import RECIPES, evaluate, export_policy
 from agents.export.runtimes import run_onnx
@@ -26,7 +28,9 @@ NAMES = [
     *("cart-double", "cart-triple", "cart-quadruple", "cart-triple-transitions"),
     *("acrobot", "pendubot", "ae-pixels"),
 ]
-SEED, ROUNDS, TIMED = 100, 5, 2000
+SEED = 100
+ROUNDS = 5
+TIMED = 2000
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"]
 REPEAT = """
 void policy(const float *observation, float *action);
@@ -38,7 +42,8 @@ void repeat(const float *observations, int count, int size, float *action)
 
 
 def trained(name: str, folder: Path):
-    recipe, path = RECIPES[name], folder / f"{name}.zip"
+    recipe = RECIPES[name]
+    path = folder / f"{name}.zip"
     if not path.exists():
         recipe.build(SEED).learn(recipe.total_timesteps).save(path)
     return recipe.algorithm.load(path)
@@ -67,38 +72,53 @@ def microseconds(work: Callable[[], object], calls: int) -> str:
     return f"{float(f'{statistics.median(rounds[1:]):.2g}'):g}"
 
 
+def kilobytes(size: int) -> str:
+    decimals = 1 if size < 10_000 else 0
+    return f"{size / 1000:.{decimals}f}"
+
+
 def measure(name: str, agent, scratch: Path) -> list[str]:
-    recipe, space = RECIPES[name], agent.action_space
-    source, model = (export_policy(agent, scratch / f"policy{suffix}") for suffix in (".c", ".onnx"))
+    recipe = RECIPES[name]
+    space = agent.action_space
+    source = export_policy(agent, scratch / "policy.c")
+    model = export_policy(agent, scratch / "policy.onnx")
     plain, size, stack = build(source.path, "plain", "-O2")
     native, _, _ = build(source.path, "native", "-O3", "-march=native")
-    seen, taken = [], []
+    observations = []
+    actions = []
 
     def act(observation: np.ndarray) -> np.ndarray:
-        seen.append(np.array(observation, np.float32))
-        taken.append(np.empty(space.shape, np.float32))
-        plain.policy(seen[-1].ctypes, taken[-1].ctypes)
-        return taken[-1].astype(space.dtype)
+        observations.append(np.array(observation, np.float32))
+        actions.append(np.empty(space.shape, np.float32))
+        plain.policy(observations[-1].ctypes, actions[-1].ctypes)
+        return actions[-1].astype(space.dtype)
 
-    solved = [evaluate(policy, recipe.env_id, **recipe.env_kwargs).solved for policy in (act, agent)]
-    rows, in_onnx = np.array(seen), run_onnx(model.path.read_bytes())
+    evaluation = evaluate(act, recipe.env_id, **recipe.env_kwargs)
+    rows = np.array(observations)
+    in_onnx = run_onnx(model.path.read_bytes())
     error = 0.0
     for start in range(0, len(rows), 10_000):
         part = slice(start, start + 10_000)
-        wanted = agent.predict(rows[part], deterministic=True)[0]
-        error = max(
-            error, np.abs(np.array(taken[part]) - wanted).max(), np.abs(in_onnx(rows[part]) - wanted).max()
-        )
-    rows, action = rows[np.random.default_rng(0).integers(len(rows), size=TIMED)], taken[0]
-    in_c = [
-        microseconds(lambda c=c: c.repeat(rows.ctypes, TIMED, rows[0].size, action.ctypes), TIMED)
-        for c in (plain, native)
-    ]
+        wanted, _ = agent.predict(rows[part], deterministic=True)
+        c_error = np.abs(np.array(actions[part]) - wanted).max()
+        onnx_error = np.abs(in_onnx(rows[part]) - wanted).max()
+        error = max(error, c_error, onnx_error)
+
+    rows = rows[np.random.default_rng(0).integers(len(rows), size=TIMED)]
+    action = actions[0]
+    in_c = []
+    for library in (plain, native):
+        repeat = functools.partial(library.repeat, rows.ctypes, TIMED, rows[0].size, action.ctypes)
+        in_c.append(microseconds(repeat, TIMED))
     in_python = microseconds(lambda: [in_onnx(row[None]) for row in rows[:200]], 200)
-    verdict = "yes" if solved[0] else "no" if solved[1] else "no, nor does the agent"
-    sizes = [
-        f"{count / 1000:.{1 if count < 10_000 else 0}f}" for count in (model.size, source.size, size, stack)
-    ]
+
+    if evaluation.solved:
+        verdict = "yes"
+    elif evaluate(agent, recipe.env_id, **recipe.env_kwargs).solved:
+        verdict = "no"
+    else:
+        verdict = "no, nor does the agent"
+    sizes = [kilobytes(count) for count in (model.size, source.size, size, stack)]
     row = [name, *sizes, *in_c, in_python, f"{error:.0e}" if error else "0", verdict]
     print(row, flush=True)
     return row
@@ -112,7 +132,7 @@ def main(folder: Path) -> None:
             rows.append(measure(name, trained(name, folder), Path(scratch)))
     header = ["Recipe", "ONNX, kB", "C source, kB", "Compiled, kB", "Stack, kB", "C, µs", "Native C, µs"]
     header += ["onnxruntime, µs", "Largest error", "C file solves"]
-    publish("exports", header, rows, path=PAGE.with_name("export.md"))
+    publish("export.md", "exports", header, rows)
 
 
 if __name__ == "__main__":

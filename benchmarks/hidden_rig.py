@@ -1,4 +1,4 @@
-"""The method of docs/your-rig.md on cart-poles with hidden constants, beside two that use no log.
+"""The method of docs/guide/your-rig.md on cart-poles with hidden constants, beside two that use no log.
 
 It runs the page's own code, so the figures are those of what the page says.
 
@@ -8,30 +8,35 @@ python benchmarks/hidden_rig.py
 import contextlib
 import re
 import tempfile
-import time
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import pandas as pd
-from tables import PAGE, publish
+from tables import DOCS, publish
 
 from agents import evaluate
+from agents.common.clock import cpu_clock
 from agents.studies.measures import FRESH_SEED, median_interval, share_interval
 
-RIG_PAGE = PAGE.with_name("your-rig.md")
-SEEDS = range(FRESH_SEED + 30, FRESH_SEED + 60)  # the 30 before these were used to find a fault in the fit
-OFF, DELAYS, MOST_EPISODES = 0.5, (0, 2), 3
+RIG_PAGE = DOCS / "guide" / "your-rig.md"
+SEEDS = range(FRESH_SEED + 30, FRESH_SEED + 60)  # the fit was developed on the 30 before these
+OFF = 0.5
+DELAYS = (0, 2)
+MOST_EPISODES = 3
 
 
 class HiddenRig:
     """All that the method gets of the true plant: the observations of a few episodes."""
 
     def __init__(self, env: gym.Env) -> None:
-        self._env, self._episodes, self._over = env, 0, True
+        self._env = env
+        self._episodes = 0
+        self._over = True
 
     def reset(self, seed: int) -> tuple[np.ndarray]:
-        self._episodes, self._over = self._episodes + 1, False
+        self._episodes = self._episodes + 1
+        self._over = False
         if self._episodes > MOST_EPISODES:
             raise RuntimeError(f"the method may use only {MOST_EPISODES} episodes")
         return (self._env.reset(seed=seed)[0],)
@@ -49,7 +54,9 @@ def one_draw(seed: int) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
     set_up, *steps = re.findall(r"```python\n(.*?)```", RIG_PAGE.read_text("utf-8"), re.DOTALL)
     page: dict[str, Any] = {"print": lambda *_: None}
     exec(set_up, page)
-    env_id, guesses, rng = page["ENV"], page["GUESSES"], np.random.default_rng([seed, 1])
+    env_id = page["ENV"]
+    guesses = page["GUESSES"]
+    rng = np.random.default_rng([seed, 1])
     prior = {name: (guess * (1 - OFF), guess * (1 + OFF)) for name, guess in guesses.items()}
     prior["action_delay"] = DELAYS
     true = {name: rng.uniform(*ends) for name, ends in prior.items()}
@@ -57,11 +64,11 @@ def one_draw(seed: int) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
     plant = page["KNOWN"] | page["SENSORS"] | true
 
     page |= {"SEED": seed, "rig": HiddenRig(gym.make(env_id, **plant))}
-    started = time.process_time()
+    started = cpu_clock()
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for step in steps[:3]:  # log, fit, train
             exec(step, page)
-    seconds = time.process_time() - started
+    seconds = cpu_clock() - started
     policies = {
         "the fit's ranges": page["agent"],
         "the whole range of the draws, with no log": page["train"](prior),
@@ -87,36 +94,41 @@ def one_draw(seed: int) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
 
 
 def main() -> None:
-    draws = [one_draw(seed) for seed in SEEDS]
-    scores, errors = (
-        pd.DataFrame([row for rows in part for row in rows]) for part in zip(*draws, strict=True)
-    )
+    score_rows = []
+    error_rows = []
+    for seed in SEEDS:
+        draw_scores, draw_errors = one_draw(seed)
+        score_rows += draw_scores
+        error_rows += draw_errors
+    scores = pd.DataFrame(score_rows)
+    errors = pd.DataFrame(error_rows)
+
     header = ["Trained on", "Draws solved", "Return", "Draws that recover", "Starts recovered, worst draw"]
     rows = [
         [
             str(method),
-            share_interval(own["solved"]),
-            median_interval(own["return"].to_numpy()),
-            share_interval(own["recovered"]),
-            f"{own['recovers'].min():.0%}",
+            share_interval(group["solved"]),
+            median_interval(group["return"].to_numpy()),
+            share_interval(group["recovered"]),
+            f"{group['recovers'].min():.0%}",
         ]
-        for method, own in scores.groupby("method", sort=False)
+        for method, group in scores.groupby("method", sort=False)
     ]
-    publish("hidden rig", header, rows, path=RIG_PAGE)
+    publish("rigs.md", "hidden rig", header, rows)
     is_delay = errors["name"] == "action_delay"
     rows = [
         [
             str(name),
-            *(f"{error:.2%}" for error in (own["error"].median(), own["error"].max())),
-            f"{own['covered'].sum()}/{len(own)}",
+            f"{group['error'].median():.2%}",
+            f"{group['error'].max():.2%}",
+            f"{group['covered'].sum()}/{len(group)}",
         ]
-        for name, own in errors[~is_delay].groupby("name", sort=False)
+        for name, group in errors[~is_delay].groupby("name", sort=False)
     ]
-    note = (
-        f"The fit found the delay exactly in {(errors['error'][is_delay] == 0).sum()} of {len(SEEDS)} draws."
-    )
+    exact_delays = (errors["error"][is_delay] == 0).sum()
+    note = f"The fit found the delay exactly in {exact_delays} of {len(SEEDS)} draws."
     header = ["Constant", "Median error", "Worst error", "Within two standard errors"]
-    publish("hidden rig errors", header, rows, note, RIG_PAGE)
+    publish("rigs.md", "hidden rig errors", header, rows, note)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ python benchmarks/paper1_search.py    writes paper1_tuned.json; started again, i
 
 CMA-ES tries 288 settings for each variant, on short runs. One run is too noisy to choose by, so no tried
 setting is chosen: the finalists are the centres of the search after each stage, and where it began. They
-compete on whole runs and new seeds. The recipes in agents/training/catalogue/paper1.py hold the winners.
+compete on whole runs and new seeds. The recipes in agents/recipes/paper1.py hold the winners.
 """
 
 import json
@@ -22,12 +22,17 @@ from agents.studies.published.paper1 import VARIANTS
 from agents.studies.records import Record
 from agents.studies.runner import run_variants
 
-TUNED, RECORDS = Path(__file__).with_name("paper1_tuned.json"), Path("results/records")
-STAGE_EPISODES, GENERATIONS_A_STAGE, POPULATION = (200, 400, 800), 4, 24
-FINAL_EPISODES, FINAL_SEEDS = 2000, range(2000, 2005)
+TUNED = Path(__file__).with_name("paper1_tuned.json")
+RECORDS = Path("results/records")
+STAGE_EPISODES = (200, 400, 800)
+GENERATIONS_A_STAGE = 4
+POPULATION = 24
+FINAL_EPISODES = 2000
+FINAL_SEEDS = range(2000, 2005)
 FIRST_SEED = 1000  # each generation has the next
 FIRST_SPREAD = 0.4  # of the way from the start to a bound
-EPISODE_STEPS, WORST_RETURN = 1000, -1000.0
+EPISODE_STEPS = 1000
+WORST_RETURN = -1000.0
 
 
 class Range(NamedTuple):
@@ -112,7 +117,8 @@ def evolve(optimisers: Mapping[str, CMA], score: Scorer, seed: int, episodes: in
 
 def search(score: Scorer = mean_peaks) -> dict[str, list[dict[str, Any]]]:
     """Each variant's finalists, the winner first."""
-    start, bounds = np.zeros(len(SPACE)), np.tile([-1.0, 1.0], (len(SPACE), 1))
+    start = np.zeros(len(SPACE))
+    bounds = np.tile([-1.0, 1.0], (len(SPACE), 1))
     optimisers = {
         variant: CMA(start.copy(), FIRST_SPREAD, bounds, seed=0, population_size=POPULATION)
         for variant in VARIANTS

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))  # for the MuJoCo model
+sys.path.append(str(Path(__file__).resolve().parent.parent))  # for the MuJoCo model
 
 import envpool
 import gymnasium as gym
@@ -31,7 +31,8 @@ def envpool_ways(n: int) -> list[Work]:
     """In step with all envs, and asynchronously with half of them at a time."""
     steps = max(SEVERAL_EPISODES, 50_000 // n)
     n = min(n, 4096)  # it gains nothing from more, and would take minutes
-    together, halves = (envpool.make_gymnasium(PEER_ID, num_envs=n, batch_size=size) for size in (n, n // 2))
+    together = envpool.make_gymnasium(PEER_ID, num_envs=n, batch_size=n)
+    halves = envpool.make_gymnasium(PEER_ID, num_envs=n, batch_size=n // 2)
     together.reset()
     halves.async_reset()
     actions = _pushes(n, steps)
@@ -47,7 +48,8 @@ def envpool_ways(n: int) -> list[Work]:
 def gymnax_scan(n: int, steps: int, resets: bool = True) -> Work:
     """Inside `lax.scan`, keeping every observation and reward."""
     env, params = gymnax.make(PEER_ID)
-    step, key = jax.vmap(env.step if resets else env.step_env, (0, 0, 0, None)), jax.random.key(0)
+    step = jax.vmap(env.step if resets else env.step_env, (0, 0, 0, None))
+    key = jax.random.key(0)
     start = jax.vmap(env.reset, (0, None))(jax.random.split(key, n), params)[1]
     actions = jax.numpy.array(_pushes(n, steps))
 
@@ -84,7 +86,8 @@ def _mujoco_twin(env_id: str) -> tuple[Any, Any]:
 def mujoco_rollout(env_id: str, n: int = 32) -> Work:
     """Whole episodes. Its cost for an env does not depend on how many there are."""
     env, model = _mujoco_twin(env_id)
-    starts, pool = np.zeros((n, 1 + 2 * model.nq)), mujoco.rollout.Rollout(nthread=CORES)
+    starts = np.zeros((n, 1 + 2 * model.nq))
+    pool = mujoco.rollout.Rollout(nthread=CORES)
     starts[:, 1 + env.task.plant.first_link] = 3.0
     controls = (
         np.random.default_rng(0).uniform(-1, 1, (n, env.duration, model.nu)).repeat(env.substeps, axis=1)
@@ -100,15 +103,21 @@ def mujoco_derivatives(env_id: str, states: np.ndarray) -> list[Work]:
     """
     env, model = _mujoco_twin(env_id)
     model.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
-    pool, data, points = ThreadPoolExecutor(CORES), mujoco.MjData(model), []
+    pool = ThreadPoolExecutor(CORES)
+    data = mujoco.MjData(model)
+    points = []
     for state in states:
         mujoco_model.set_state(data, state, env.task.plant.first_link)
         points.append((data.qpos.copy(), data.qvel.copy()))
 
     def differentiate(share: list[Any]) -> int:
-        data, size = mujoco.MjData(model), 2 * model.nv
-        by_state, by_action = np.empty((size, size)), np.empty((size, model.nu))
-        for data.qpos[:], data.qvel[:] in share:
+        data = mujoco.MjData(model)
+        size = 2 * model.nv
+        by_state = np.empty((size, size))
+        by_action = np.empty((size, model.nu))
+        for positions, speeds in share:
+            data.qpos[:] = positions
+            data.qvel[:] = speeds
             for _ in range(env.substeps):
                 mujoco.mjd_transitionFD(model, data, 1e-6, False, by_state, by_action, None, None)
                 mujoco.mj_step(model, data)

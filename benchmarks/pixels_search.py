@@ -15,7 +15,9 @@ from stable_baselines3.common.utils import LinearSchedule
 from agents import Recipe
 from agents.studies.published.pixels import RACED
 
-TRIALS, SECONDS, SEED = 12, 12.0, 0
+TRIALS = 12
+SECONDS = 12.0
+SEED = 0
 SEARCHED = ("learning_rate", "batch_size", "n_steps", "n_epochs", "ent_coef", "gamma")
 
 
@@ -29,9 +31,11 @@ def _scaled(name: str, value: Any, factor: float) -> Any:
 
 def space_around(recipe: Recipe) -> dict[str, list[Any]]:
     """Each setting as it is, halved and doubled."""
-    own = recipe.settings.get("agent_kwargs", recipe.settings)
-    prefix = "" if own is recipe.settings else "agent_kwargs."
-    values = {prefix + name: own[name] for name in SEARCHED if name in own} | {"n_envs": recipe.n_envs}
+    settings = recipe.settings.get("agent_kwargs", recipe.settings)
+    prefix = "" if settings is recipe.settings else "agent_kwargs."
+    values = {prefix + name: settings[name] for name in SEARCHED if name in settings} | {
+        "n_envs": recipe.n_envs
+    }
     return {
         name: [value, *(_scaled(name.removeprefix(prefix), value, factor) for factor in (0.5, 2))]
         for name, value in values.items()
@@ -40,12 +44,12 @@ def space_around(recipe: Recipe) -> dict[str, list[Any]]:
 
 def race(recipe: Recipe, choices: Choices, budget: float) -> Stopwatch:
     agent = recipe.replace(**choices).build(SEED)
-    agent.learn(recipe.total_timesteps, watch := Stopwatch(budget, 1.0, recipe.env_id, **recipe.env_kwargs))
-    return watch
+    stopwatch = Stopwatch(budget, 1.0, recipe.env_id, **recipe.env_kwargs)
+    agent.learn(recipe.total_timesteps, stopwatch)
+    return stopwatch
 
 
 if __name__ == "__main__":
     th.set_num_threads(1)
     for label, recipe in RACED.items():
-        recipe.build().learn(1)  # compilation is paid once
         print(f"{label}: {climb(space_around(recipe), functools.partial(race, recipe), TRIALS, SECONDS)}")

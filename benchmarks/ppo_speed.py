@@ -13,13 +13,17 @@ import numpy as np
 import rejax
 import torch as th
 from stable_baselines3 import PPO
-from tables import PAGE, publish
+from tables import publish
 
 from agents import FastPPO, make_vec_env
 from agents.ppo.products import HAS_BFLOAT16
 
-ENVS, STEPS, MINIBATCH, WIDTHS = 2048, 32, 4096, [128, 128]
-ROLLOUTS, REPEATS = 16, 7
+ENVS = 2048
+STEPS = 32
+MINIBATCH = 4096
+WIDTHS = [128, 128]
+ROLLOUTS = 16
+REPEATS = 7
 TOTAL = ROLLOUTS * ENVS * STEPS
 
 
@@ -58,17 +62,16 @@ def main() -> None:
             start = time.perf_counter()
             train()
             speeds[name].append(TOTAL / (time.perf_counter() - start))
-    warm = {name: np.array(own[1:]) / 1000 for name, own in speeds.items()}  # the first round compiles
-    rows = [
-        [
-            name,
-            f"{np.median(own):,.0f} ({math.floor(own.min()):,} to {math.ceil(own.max()):,})",
-            *(f"{np.median(own) / np.median(warm[peer]):.1f}x" for peer in ("rejax's PPO", "SB3's PPO")),
-        ]
-        for name, own in warm.items()
-    ]
+    # The first round compiles, and is left out.
+    thousands = {name: np.array(rounds[1:]) / 1000 for name, rounds in speeds.items()}
+    rows = []
+    for name, rounds in thousands.items():
+        median = np.median(rounds)
+        speed = f"{median:,.0f} ({math.floor(rounds.min()):,} to {math.ceil(rounds.max()):,})"
+        ratios = [f"{median / np.median(thousands[peer]):.1f}x" for peer in ("rejax's PPO", "SB3's PPO")]
+        rows.append([name, speed, *ratios])
     header = ["learner", "thousand steps a second", "against rejax", "against SB3"]
-    publish("ppo speed", header, rows, path=PAGE.with_name("fast-ppo.md"))
+    publish("fast-ppo.md", "ppo speed", header, rows)
 
 
 if __name__ == "__main__":

@@ -12,21 +12,24 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch as th
-from racing import Stopwatch, climb
+from racing import Stopwatch, climb, race_rows
 from stable_baselines3 import PPO
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecNormalize
-from tables import PAGE, publish
+from tables import publish
 
 from agents import RECIPES, FastPPO, SwingUpFeatures
-from agents.studies.measures import FRESH_SEED, median_interval
+from agents.studies.measures import FRESH_SEED
 
-RECIPE, TUNED = RECIPES["cart-double"], Path(__file__).with_name("ppo_tuned.json")
-NAMES, SEEDS = ("FastPPO", "SB3's PPO"), range(FRESH_SEED, FRESH_SEED + 5)
-BUDGET, TUNING_BUDGET, TRIALS = 60.0, 30.0, 10
+RECIPE = RECIPES["cart-double"]
+TUNED = Path(__file__).with_name("ppo_tuned.json")
+NAMES = ("FastPPO", "SB3's PPO")
+SEEDS = range(FRESH_SEED, FRESH_SEED + 5)
+BUDGET = 60.0
+TUNING_BUDGET = 30.0
+TRIALS = 10
 # The search starts from the first of each. The rate falls over `falling_steps`, to a tenth.
 SPACE: dict[str, list[Any]] = {
     "n_envs": [512, 256, 1024],
@@ -57,12 +60,14 @@ class MirroredPolicy(ActorCriticPolicy):
 
 
 def race(name: str, seed: int, choices: dict[str, Any], budget: float) -> Stopwatch:
-    own, steps = dict(choices), 10**9
-    env = RECIPE.replace(n_envs=own.pop("n_envs")).make_env()
-    rate, widths = own["learning_rate"], own.pop("net_arch")
-    own["learning_rate"] = LinearSchedule(rate, rate / 10, own.pop("falling_steps") / steps)
+    chosen = dict(choices)
+    steps = 10**9
+    env = RECIPE.replace(n_envs=chosen.pop("n_envs")).make_env()
+    rate = chosen["learning_rate"]
+    widths = chosen.pop("net_arch")
+    chosen["learning_rate"] = LinearSchedule(rate, rate / 10, chosen.pop("falling_steps") / steps)
     if name == "FastPPO":
-        settings = RECIPE.replace(**{"policy_kwargs.net_arch": widths}, **own).settings
+        settings = RECIPE.replace(**{"policy_kwargs.net_arch": widths}, **chosen).settings
         agent: PPO = FastPPO(env=env, seed=seed, **settings)
     else:
         network = {
@@ -77,32 +82,26 @@ def race(name: str, seed: int, choices: dict[str, Any], budget: float) -> Stopwa
             key: (RECIPE.defaults() | RECIPE.settings)[key] for key in ("gamma", "gae_lambda", "ent_coef")
         }
         scaled = VecNormalize(env, norm_obs=False, gamma=shared["gamma"])
-        agent = PPO(MirroredPolicy, scaled, policy_kwargs=network, seed=seed, device="cpu", **shared, **own)
-    agent.learn(steps, stopwatch := Stopwatch(budget, 0.5, RECIPE.env_id))
+        agent = PPO(
+            MirroredPolicy, scaled, policy_kwargs=network, seed=seed, device="cpu", **shared, **chosen
+        )
+    stopwatch = Stopwatch(budget, 0.5, RECIPE.env_id)
+    agent.learn(steps, stopwatch)
     return stopwatch
 
 
 def measure() -> None:
     tuned = json.loads(TUNED.read_text())
-    times = np.array(
-        [[race(name, seed, tuned[name], BUDGET).solved_at for name in NAMES] for seed in SEEDS]
-    ).T
-    rows = [
-        [
-            name,
-            median_interval(own),
-            f"{np.isfinite(own).sum()}/{len(own)}",
-            f"{np.median(own) / np.median(times[0]):.1f}x",
-        ]
-        for name, own in zip(NAMES, times, strict=True)
-    ]
+    times: dict[str, list[float]] = {name: [] for name in NAMES}
+    for seed in SEEDS:
+        for name in NAMES:
+            times[name].append(race(name, seed, tuned[name], BUDGET).solved_at)
     header = ["learner", "seconds to solve", f"solved in {BUDGET:.0f} s", "against FastPPO"]
-    publish("ppo time to solve", header, rows, path=PAGE.with_name("fast-ppo.md"))
+    publish("fast-ppo.md", "ppo time to solve", header, race_rows(times))
 
 
 if __name__ == "__main__":
     th.set_num_threads(1)
-    RECIPE.build().learn(1)  # compilation is paid once
     if sys.argv[1:] == ["tune"]:
         tuned = {
             name: climb(SPACE, functools.partial(race, name, 0), TRIALS, TUNING_BUDGET) for name in NAMES

@@ -51,8 +51,10 @@ def controller_for(source: Path, torque_limits: list[float]):
     subprocess.run(
         ["cc", "-O3", "-march=native", "-shared", "-fPIC", source, "-o", library, "-lm"], check=True
     )
-    policy, limits = ctypes.CDLL(library).policy, np.array(torque_limits)
-    observation, action = (ctypes.c_float * 4)(), (ctypes.c_float * 1)()
+    policy = ctypes.CDLL(library).policy
+    limits = np.array(torque_limits)
+    observation = (ctypes.c_float * 4)()
+    action = (ctypes.c_float * 1)()
 
     class Controller(theirs("controller.abstract_controller").AbstractController):
         def get_control_output_(self, x, t=None):
@@ -69,8 +71,10 @@ def controller_for(source: Path, torque_limits: list[float]):
 
 def compile_their_dynamics():
     """Puts the source of their plant and RK4 step through numba, which saves two thirds of the time."""
-    simulator, plant = theirs("simulation.simulation").Simulator, theirs("model.plant").DoublePendulumPlant
-    vectors, numbers = ("m", "l", "com", "b", "coulomb_fric", "I"), ("g", "Ir", "gr")
+    simulator = theirs("simulation.simulation").Simulator
+    plant = theirs("model.plant").DoublePendulumPlant
+    vectors = ("m", "l", "com", "b", "coulomb_fric", "I")
+    numbers = ("g", "Ir", "gr")
     fields = dict.fromkeys(vectors, numba.float64[::1]) | dict.fromkeys(numbers, numba.float64)
     fields |= {"B": numba.float64[:, ::1], "dof": numba.int64, "formulas": numba.types.unicode_type}
 
@@ -86,11 +90,13 @@ def compile_their_dynamics():
 
     def build_and_compile(self, plant) -> None:
         build(self, plant)
-        copy, fast = fast_plant(), fast_simulator()
+        copy = fast_plant()
+        fast = fast_simulator()
         for name in fields:
             value = getattr(plant, name)
             setattr(copy, name, np.array(value, float) if np.ndim(value) else value)
-        fast.plant, trial = copy, (np.array([1.0, 2.0, 3.0, -4.0]), 0.002, 0.0, np.array([0.5, -0.7]))
+        fast.plant = copy
+        trial = (np.array([1.0, 2.0, 3.0, -4.0]), 0.002, 0.0, np.array([0.5, -0.7]))
         np.testing.assert_allclose(fast.runge_integrator(*trial), self.runge_integrator(*trial), rtol=1e-12)
         self.runge_integrator = fast.runge_integrator
 
@@ -137,15 +143,19 @@ def robustness(board: Path, source: Path) -> dict[str, float]:
 
 
 def main(checkout: Path, runs: list[Path], compiled: bool = True) -> None:
-    checkout, sys.dont_write_bytecode = checkout.resolve(), True
+    checkout = checkout.resolve()
+    sys.dont_write_bytecode = True
     if not (checkout / "leaderboard" / "acrobot" / "robustness_v2").is_dir():
         raise typer.BadParameter(f"{checkout} has no leaderboard/acrobot/robustness_v2")
-    if others := [str(run) for run in runs if Run(run).recipe.env_id not in ROBOTS]:
+    others = [str(run) for run in runs if Run(run).recipe.env_id not in ROBOTS]
+    if others:
         raise typer.BadParameter(f"the boards are for {' and '.join(ROBOTS)}, unlike {', '.join(others)}")
     sys.path.insert(0, str(checkout / "src" / "python"))
-    faster, rows = compile_their_dynamics() if compiled else contextlib.nullcontext(), []
+    faster = compile_their_dynamics() if compiled else contextlib.nullcontext()
+    rows = []
     for folder in runs:
-        run, source = Run(folder), folder.resolve() / "real_ai_gym" / "policy.c"
+        run = Run(folder)
+        source = folder.resolve() / "real_ai_gym" / "policy.c"
         robot = ROBOTS[run.recipe.env_id]
         export_policy(load_run(folder), source)
         np.random.seed(run.seed)  # noqa: NPY002  their noise and pushes come from this generator

@@ -3,6 +3,7 @@
 import importlib
 import os
 import platform
+import re
 import subprocess
 import sys
 import tempfile
@@ -27,8 +28,10 @@ from timing import CORES, Work, batch, compare, random_actions, rates, short, si
 from agents import NGnetActorCritic, TopEpisodesReplayBuffer, make_agent, make_vec_env
 from pendulum_envs import TASKS, make_model, namespaced
 
-OURS, TRIPLE = namespaced("CartPoleSwingUp-v0"), namespaced("CartTriplePoleSwingUp-v0")
-SIZES, HORIZON = (16, 256, 4096, 65_536), 200
+OURS = namespaced("CartPoleSwingUp-v0")
+TRIPLE = namespaced("CartTriplePoleSwingUp-v0")
+SIZES = (16, 256, 4096, 65_536)
+HORIZON = 200
 
 
 def sb3_batch(envs: Any, steps: int) -> Work:
@@ -47,7 +50,9 @@ def learning(agent: Any, steps: int) -> Work:
 
 def replay(buffer_class: type[ReplayBuffer], episodes: int, **options: int) -> Work:
     """A full buffer, fed by one env. A batch of 32 is drawn at every fourth step, as in DQN."""
-    env, rng, steps = make_vec_env("TriplePendulum-v0", seed=0), np.random.default_rng(0), []
+    env = make_vec_env("TriplePendulum-v0", seed=0)
+    rng = np.random.default_rng(0)
+    steps = []
     buffer = buffer_class(300 * episodes, env.observation_space, env.action_space, "cpu", **options)
     observation = env.reset()
     for action in rng.integers(2, size=(300 * 20, 1)):
@@ -72,8 +77,10 @@ def replay(buffer_class: type[ReplayBuffer], episodes: int, **options: int) -> W
 
 
 def rollout(n: int) -> Work:
-    model, rng = make_model(OURS), np.random.default_rng(0)
-    starts, actions = rng.uniform(-1, 1, (n, 4)), rng.uniform(-1, 1, (n, HORIZON, 1))
+    model = make_model(OURS)
+    rng = np.random.default_rng(0)
+    starts = rng.uniform(-1, 1, (n, 4))
+    actions = rng.uniform(-1, 1, (n, HORIZON, 1))
     return lambda: sum(model.rollout(starts, actions)[1].size for _ in range(max(1, 4096 // n)))
 
 
@@ -87,14 +94,15 @@ def randomised(env_id: str, names: tuple[str, ...]) -> Work:
 
 def rigs_and_model() -> Iterator[list[str]]:
     for env_id, names in ((OURS, ("pole_mass", "pole_length")), (TRIPLE, ("link_masses", "link_lengths"))):
-        ours, name = randomised(env_id, ("cart_mass", *names)), env_id.partition("/")[2]
-        yield compare(f"{name}, 4,096 envs, randomised", 0.7, ours, {"not randomised": batch(env_id, 4096)})
+        ours = randomised(env_id, ("cart_mass", *names))
+        name = env_id.partition("/")[2]
+        yield compare(f"{name}, 4,096 envs, randomised", ours, {"not randomised": batch(env_id, 4096)})
     theirs = {"AddRenderObservation": peers.rendered_pixels(72, 36)}
-    yield compare('observation="pixels", 1,024 envs', 200, batch(OURS, 1024, observation="pixels"), theirs)
-    model, states = make_model(TRIPLE), np.random.default_rng(0).uniform(-2, 2, (4096, 8))
+    yield compare('observation="pixels", 1,024 envs', batch(OURS, 1024, observation="pixels"), theirs)
+    model = make_model(TRIPLE)
+    states = np.random.default_rng(0).uniform(-2, 2, (4096, 8))
     yield compare(
         "model.linearize, three links, 4,096 points",
-        100,
         lambda: sum(len(model.linearize(states, [0.0])[0]) for _ in range(20)),
         {"mjd_transitionFD": peers.mujoco_derivatives(TRIPLE, states)},
     )
@@ -107,14 +115,14 @@ def beside_jax() -> Iterator[list[str]]:
             "gymnax": peers.gymnax_scan(n, 1000 if n <= 4096 else 200),
             "EnvPool": peers.envpool_ways(n),
         }
-        yield compare(f"gym.make_vec(id, {n:,}).step", 3, batch(OURS, n), theirs)
+        yield compare(f"gym.make_vec(id, {n:,}).step", batch(OURS, n), theirs)
     for n in SIZES:
         yield compare(
-            f"model.rollout, {n:,} cart-poles", 10, rollout(n), {"gymnax": peers.gymnax_scan(n, HORIZON)}
+            f"model.rollout, {n:,} cart-poles", rollout(n), {"gymnax": peers.gymnax_scan(n, HORIZON)}
         )
     for n in SIZES[::3]:
         bare = {"gymnax's step_env": peers.gymnax_scan(n, HORIZON, resets=False)}
-        yield compare(f"model.rollout, {n:,} cart-poles", None, rollout(n), bare)
+        yield compare(f"model.rollout, {n:,} cart-poles", rollout(n), bare)
 
 
 def comparisons() -> Iterator[list[str]]:
@@ -123,39 +131,33 @@ def comparisons() -> Iterator[list[str]]:
     assert "gymnasium_cartpole_swingup" in str(gym.spec("CartPoleSwingUp-v0").entry_point)
     yield compare(
         "gym.make(id).step",
-        2,
         single(OURS),
         {"CartPole-v1": single("CartPole-v1"), "gymnasium-cartpole-swingup": single("CartPoleSwingUp-v0")},
     )
-    for n, target in ((16, 10), (1024, 50)):
+    for n in (16, 1024):
         theirs = sb3_batch(env_util.make_vec_env("CartPole-v1", n), max(peers.SEVERAL_EPISODES, 32_768 // n))
         yield compare(
             f"agents.make_vec_env, {n:,} envs",
-            target,
             sb3_batch(make_vec_env(OURS, n), 1000),
             {"SB3's": theirs},
         )
     ppo = {"PPO": learning(PPO("MlpPolicy", gym.make(OURS), seed=0), 4096)}
-    for recipe, target in (("ngnet-paper", 50), ("ae-paper-abc", 8)):
-        yield compare(f"{recipe}, learn()", target, learning(make_agent(recipe, 0), 200_000), ppo)
-    ours, theirs = (
-        learning(cls(policy, gym.make("Pendulum-v1"), seed=0), steps)
-        for cls, policy, steps in ((NGnetActorCritic, "NGnetPolicy", 20_000), (PPO, "MlpPolicy", 4096))
-    )
-    yield compare("NGnetActorCritic.learn() on Pendulum-v1", 4, ours, {"PPO": theirs})
+    for recipe in ("ngnet-paper", "ae-paper-abc"):
+        yield compare(f"{recipe}, learn()", learning(make_agent(recipe, 0), 200_000), ppo)
+    ours = learning(NGnetActorCritic("NGnetPolicy", gym.make("Pendulum-v1"), seed=0), 20_000)
+    theirs = learning(PPO("MlpPolicy", gym.make("Pendulum-v1"), seed=0), 4096)
+    yield compare("NGnetActorCritic.learn() on Pendulum-v1", ours, {"PPO": theirs})
     for episodes in (100, 1000):
         ours = replay(TopEpisodesReplayBuffer, episodes, n_episodes=episodes)
         yield compare(
             f"top-episodes buffer, {episodes:,} episodes",
-            1,
             ours,
             {"ReplayBuffer": replay(ReplayBuffer, episodes)},
         )
-    yield compare("render(), pixels", 1, single(OURS, True), {"CartPole-v1": single("CartPole-v1", True)})
+    yield compare("render(), pixels", single(OURS, True), {"CartPole-v1": single("CartPole-v1", True)})
     for env_id in ("CoupledTriplePendulum-v0", "CartTriplePoleSwingUp-v0"):
         yield compare(
             f"{env_id}, 4,096 envs",
-            100,
             batch(namespaced(env_id), 4096),
             {"mujoco.rollout": peers.mujoco_rollout(env_id)},
         )
@@ -192,8 +194,9 @@ def start_up() -> Iterator[list[str]]:
 
 def scaling() -> Iterator[list[str]]:
     for env_id in TASKS:
-        own = namespaced(env_id)
-        yield [env_id, *map(short, rates(single(own), *(batch(own, n) for n in (16, 4096))))]
+        full_id = namespaced(env_id)
+        measured = rates(single(full_id), batch(full_id, 16), batch(full_id, 4096))
+        yield [env_id, *map(short, measured)]
 
 
 def memory() -> Iterator[list[str]]:
@@ -209,20 +212,19 @@ print((time.perf_counter() - start) / 200e-9 / {n}, (resident() - before) / {n})
         yield [f"{n:,}", f"{nanoseconds:.1f}", f"{size:.0f}"]
 
 
-if __name__ == "__main__":
-    cpu = next(line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line).split(
-        ": "
-    )[1]
+def machine() -> str:
+    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[1]
     packages = ("gymnasium", "stable-baselines3", "torch", "numba", "gymnax", "jax", "envpool", "mujoco")
-    machine = f"{cpu}, {CORES} cores; Python {platform.python_version()}, " + ", ".join(
-        f"{p} {version(p)}" for p in packages
-    )
-    publish(
-        "peers",
-        ["interface", "ours, a second", "peers", "ratio", "target"],
-        list(comparisons()),
-        f"{machine}.",
-    )
-    publish("every env", ["steps a second", "one env", "16", "4,096"], list(scaling()))
-    publish("start-up", ["from launching Python to", "first time", "later"], list(start_up()))
-    publish("growth", ["envs", "ns for an env's step", "bytes for an env"], list(memory()))
+    versions = ", ".join(f"{package} {version(package)}" for package in packages)
+    return f"{cpu}, {CORES} cores; Python {platform.python_version()}, {versions}."
+
+
+if __name__ == "__main__":
+    header = ["interface", "ours, a second", "peers", "ratio"]
+    publish("performance.md", "peers", header, list(comparisons()), machine())
+    header = ["steps a second", "one env", "16", "4,096"]
+    publish("performance.md", "every env", header, list(scaling()))
+    header = ["from launching Python to", "first time", "later"]
+    publish("performance.md", "start-up", header, list(start_up()))
+    header = ["envs", "ns for an env's step", "bytes for an env"]
+    publish("performance.md", "growth", header, list(memory()))

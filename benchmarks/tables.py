@@ -1,18 +1,23 @@
-"""Puts a benchmark's table in its place in docs/performance.md, or on another page."""
+"""Puts a benchmark's table in its place on a page of the results."""
 
 import re
 from pathlib import Path
 
 from agents.studies.report import markdown_table
 
-PAGE = Path(__file__).resolve().parent.parent / "docs" / "performance.md"
+DOCS = Path(__file__).resolve().parent.parent / "docs"
 
 
-def publish(name: str, header: list[str], rows: list[list[str]], note: str = "", path: Path = PAGE) -> None:
-    text = markdown_table(header, rows) + (f"\n{note}\n" if note else "")
-    print(text)
-    place = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    page, found = place.subn(lambda _: text, path.read_text("utf-8"), count=1)
+def publish(page_name: str, marker: str, header: list[str], rows: list[list[str]], note: str = "") -> None:
+    """Print the table, and write it between `<!-- marker -->` and `<!-- end -->` on that page."""
+    table = markdown_table(header, rows)
+    if note:
+        table += f"\n{note}\n"
+    print(table)
+
+    page = DOCS / "results" / page_name
+    place = re.compile(rf"(?<=<!-- {marker} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    text, found = place.subn(lambda _: table, page.read_text("utf-8"), count=1)
     if not found:
-        raise ValueError(f"{path.name} has no place marked <!-- {name} -->")
-    path.write_text(page, "utf-8")
+        raise ValueError(f"{page_name} has no place marked <!-- {marker} -->")
+    page.write_text(text, "utf-8")

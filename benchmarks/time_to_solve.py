@@ -11,19 +11,22 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch as th
-from racing import Stopwatch
+from racing import Stopwatch, race_rows
 from sb3_contrib import TQC
 from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.vec_env import VecNormalize
 from tables import publish
 
 from agents import make_agent, make_vec_env
-from agents.studies.measures import FRESH_SEED, median_interval
+from agents.studies.measures import FRESH_SEED
 
-ENV_ID, TUNED = "CartPoleSwingUp-v0", Path(__file__).with_name("tuned_baselines.json")
-BUDGET, TUNING_BUDGET, TRIALS, FINALISTS = 20.0, 12.0, 18, 3
+ENV_ID = "CartPoleSwingUp-v0"
+TUNED = Path(__file__).with_name("tuned_baselines.json")
+BUDGET = 20.0
+TUNING_BUDGET = 12.0
+TRIALS = 18
+FINALISTS = 3
 ALGORITHMS = {"PPO": PPO, "SAC": SAC, "TQC": TQC}
 
 _SHARED = {
@@ -55,7 +58,8 @@ SPACES: dict[str, dict[str, list[Any]]] = {
 
 
 def race(name: str, choices: dict[str, Any], seed: int, budget: float) -> Stopwatch:
-    settings, env_kwargs = dict(choices), {}
+    settings = dict(choices)
+    env_kwargs = {}
     if name in ALGORITHMS:
         env_kwargs = {"observation": "trig", "action_repeat": settings.pop("action_repeat")}
         env = make_vec_env(ENV_ID, settings.pop("n_envs"), **env_kwargs)
@@ -67,7 +71,8 @@ def race(name: str, choices: dict[str, Any], seed: int, budget: float) -> Stopwa
         )
     else:
         agent = make_agent(name, seed)
-    agent.learn(10**9, stopwatch := Stopwatch(budget, 0.05, ENV_ID, **env_kwargs))
+    stopwatch = Stopwatch(budget, 0.05, ENV_ID, **env_kwargs)
+    agent.learn(10**9, stopwatch)
     return stopwatch
 
 
@@ -76,10 +81,11 @@ def tune(name: str) -> dict[str, Any]:
 
     def cost(choices: dict[str, Any], seed: int) -> float:
         result = race(name, choices, seed, TUNING_BUDGET)
-        print(name, choices, result.solved_at, result.best, flush=True)
-        return min(result.solved_at, TUNING_BUDGET - result.best / 50)
+        print(name, choices, result.solved_at, result.best_return, flush=True)
+        return min(result.solved_at, TUNING_BUDGET - result.best_return / 50)
 
-    rng, trials = random.Random(0), []
+    rng = random.Random(0)
+    trials = []
     for trial in range(TRIALS):
         choices = {key: rng.choice(values) for key, values in SPACES[name].items()}
         if trial >= TRIALS // 2:
@@ -96,23 +102,12 @@ def measure() -> None:
     for seed in range(FRESH_SEED, FRESH_SEED + 10):
         for name, choices in contestants.items():
             times[name].append(race(name, choices, seed, BUDGET).solved_at)
-    rows = [
-        [
-            name,
-            median_interval(np.array(own)),
-            f"{np.isfinite(own).sum()}/{len(own)}",
-            f"{np.median(own) / np.median(times['ngnet']):.1f}x",
-        ]
-        for name, own in times.items()
-    ]
-    publish(
-        "time to solve", ["agent", "seconds to solve", f"solved in {BUDGET:.0f} s", "against ngnet"], rows
-    )
+    header = ["agent", "seconds to solve", f"solved in {BUDGET:.0f} s", "against ngnet"]
+    publish("performance.md", "time to solve", header, race_rows(times))
 
 
 if __name__ == "__main__":
     th.set_num_threads(1)
-    make_agent("ngnet").learn(2000)  # compilation is paid once, and is measured in speed.py
     if sys.argv[1:] == ["tune"]:
         TUNED.write_text(json.dumps({name: tune(name) for name in ALGORITHMS}, indent=2) + "\n")
     else:

@@ -8,7 +8,8 @@ from typing import Any
 
 import gymnasium as gym
 
-ROUNDS, CORES = 5, len(os.sched_getaffinity(0))
+ROUNDS = 5
+CORES = len(os.sched_getaffinity(0))
 Work = Callable[[], float]  # does something, and returns how many units of it
 
 
@@ -16,38 +17,39 @@ def rates(*works: Work) -> list[float]:
     """Units a second: the median of rounds that take turns, after one to warm up."""
     samples: list[list[float]] = [[] for _ in works]
     for _ in range(ROUNDS + 1):
-        for own, work in zip(samples, works, strict=True):
+        for work, measured in zip(works, samples, strict=True):
             start = time.perf_counter()
-            own.append(work() / (time.perf_counter() - start))
-    return [statistics.median(own[1:]) for own in samples]
+            units = work()
+            measured.append(units / (time.perf_counter() - start))
+    return [statistics.median(measured[1:]) for measured in samples]
 
 
 def short(rate: float) -> str:
-    size, prefix = (1e9, "G") if rate >= 1e9 else (1e6, "M") if rate >= 1e6 else (1e3, "k")
-    return f"{rate / size:.3g}{prefix}"
+    if rate >= 1e9:
+        return f"{rate / 1e9:.3g}G"
+    if rate >= 1e6:
+        return f"{rate / 1e6:.3g}M"
+    return f"{rate / 1e3:.3g}k"
 
 
-def compare(
-    interface: str, target: float | None, ours: Work, peers: dict[str, Work | list[Work]]
-) -> list[str]:
-    """A peer that can be run in several ways is credited with its fastest."""
-    ways = [
-        (name, way) for name, work in peers.items() for way in (work if isinstance(work, list) else [work])
-    ]
-    own, *others = rates(ours, *(way for _, way in ways))
-    best = {
-        peer: max(rate for (name, _), rate in zip(ways, others, strict=True) if name == peer)
-        for peer in peers
-    }
-    ranked = ", ".join(f"{name} {short(best[name])}" for name in sorted(best, key=best.get, reverse=True))
-    ratio = own / max(others)
-    row = [
-        interface,
-        short(own),
-        ranked,
-        f"{ratio:.{1 if ratio >= 2 else 2}f}x",
-        f"{target:g}x" if target else "",
-    ]
+def compare(interface: str, ours: Work, peers: dict[str, Work | list[Work]]) -> list[str]:
+    """A row of the table. A peer that can be run in several ways is credited with its fastest."""
+    names = []
+    works = []
+    for name, ways in peers.items():
+        for work in ways if isinstance(ways, list) else [ways]:
+            names.append(name)
+            works.append(work)
+    our_rate, *peer_rates = rates(ours, *works)
+
+    best = dict.fromkeys(peers, 0.0)
+    for name, rate in zip(names, peer_rates, strict=True):
+        best[name] = max(best[name], rate)
+    fastest_first = sorted(best, key=best.get, reverse=True)
+    ranked = ", ".join(f"{name} {short(best[name])}" for name in fastest_first)
+    ratio = our_rate / max(peer_rates)
+    decimals = 1 if ratio >= 2 else 2
+    row = [interface, short(our_rate), ranked, f"{ratio:.{decimals}f}x"]
     print(row, flush=True)
     return row
 

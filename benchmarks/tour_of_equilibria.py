@@ -1,4 +1,4 @@
-"""Writes the README's animation: one network takes the triple pole through all its equilibria.
+"""Writes the manual's animation: one network takes the triple pole through all its equilibria.
 
 pendulum-rl train cart-triple-transitions --seed 100 --out RUN
 python benchmarks/tour_of_equilibria.py RUN/model.zip
@@ -14,14 +14,17 @@ from PIL import Image
 from agents import FastPPO
 
 GOALS = [(1, 1, 1), (1, -1, 1), (-1, 1, 1), (1, 1, -1), (-1, -1, 1), (-1, 1, -1), (1, -1, -1), (-1, -1, -1)]
-HELD_STEPS, MOST_STEPS = 40, 500  # it moves on once it has held a goal this long
+HELD_STEPS = 40
+MOST_STEPS = 500  # it moves on once it has held a goal this long
 GIF = Path(__file__).resolve().parent.parent / "docs" / "images" / "transitions.gif"
 
-agent, frames = FastPPO.load(sys.argv[1]), []
+agent = FastPPO.load(sys.argv[1])
+frames = []
 env = gym.make("CartTriplePoleTransitions-v0", render_mode="rgb_array", max_episode_steps=-1)
 observation, _ = env.reset(seed=0, options={"state": [0, 0] + [np.pi, 0] * 3})
 for goal in GOALS:
-    env.unwrapped.goal, held = goal, 0
+    env.unwrapped.goal = goal
+    held = 0
     for _ in range(MOST_STEPS):
         observation, _, off_the_track, _, _ = env.step(agent.predict(observation, deterministic=True)[0])
         frames.append(Image.fromarray(env.render()))

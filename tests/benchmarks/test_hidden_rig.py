@@ -1,4 +1,4 @@
-"""What docs/your-rig.md promises beyond its printed lines, and the fairness of its benchmark."""
+"""What docs/guide/your-rig.md promises beyond its printed lines, and the fairness of its benchmark."""
 
 import ctypes
 import importlib
@@ -11,7 +11,7 @@ import pytest
 
 from tests.helpers import ROOT
 
-PAGE = (ROOT / "docs" / "your-rig.md").read_text("utf-8")
+PAGE = (ROOT / "docs" / "guide" / "your-rig.md").read_text("utf-8")
 
 
 def blocks(language):
@@ -54,8 +54,7 @@ def test_a_window_that_starts_as_the_cart_reverses_does_not_bias_the_fit():
     assert page["fit"].misfit["x"] == pytest.approx(0.0005, rel=0.05)
 
 
-def test_the_benchmark_allows_three_episodes_and_shows_only_observations(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+def test_the_benchmark_allows_three_episodes_and_shows_only_observations():
     rig = importlib.import_module("hidden_rig").HiddenRig(gym.make("CartPoleSwingUp-v0", duration=1))
     for seed in range(3):
         assert np.shape(rig.reset(seed)) == np.shape(rig.step([0.0])) == (1, 4)
