@@ -1,7 +1,7 @@
 """Deep Fitted Q on its original task (paper 1, section 3.2): a 6x6 maze, seen as 30x30 noisy pixels.
 
 The agent never learns its cell. An autoencoder turns the picture into a few numbers, and fitted Q iteration
-over an NGnet on that code finds the way.
+over an NGnet on that code finds a shortest way to the goal from every cell.
 """
 
 import numpy as np
@@ -18,56 +18,84 @@ MAZE = [
     ".#..#.",
     "...#..",
 ]
+SIDE = len(MAZE)
+N_CELLS = SIDE**2
+CELL_PIXELS = 5  # along each side of a cell
+N_PIXELS = N_CELLS * CELL_PIXELS**2
+MOVES = [(-1, 0), (1, 0), (0, -1), (0, 1)]
+N_TRANSITIONS = 2000
+CODE_SIZE = 6
+GAMMA = 0.95
+STEP_LIMIT = 40
+
+# Cells are numbered row by row.
 WALLS = np.array([[cell == "#" for cell in row] for row in MAZE])
-GOAL, FREE = "".join(MAZE).index("G"), np.flatnonzero(~WALLS)
-MOVES, CODE_SIZE, GAMMA, STEP_LIMIT = [(-1, 0), (1, 0), (0, -1), (0, 1)], 6, 0.95, 40
+FREE_CELLS = np.flatnonzero(~WALLS)
+GOAL = "".join(MAZE).index("G")
 rng = np.random.default_rng(0)
 
 
 def move(cell: int, action: int) -> int:
-    row, column = np.add(divmod(cell, 6), MOVES[action])
-    return 6 * row + column if 0 <= row < 6 and 0 <= column < 6 and not WALLS[row, column] else cell
+    """A move into a wall, or out of the maze, stays where it is."""
+    row, column = np.add(divmod(cell, SIDE), MOVES[action])
+    is_inside = 0 <= row < SIDE and 0 <= column < SIDE
+    if is_inside and not WALLS[row, column]:
+        return SIDE * row + column
+    return cell
 
 
-NEXT = np.array([[move(cell, action) for action in range(4)] for cell in range(36)])
+NEXT_CELL = np.array([[move(cell, action) for action in range(len(MOVES))] for cell in range(N_CELLS)])
 
 
 def photograph(cells: np.ndarray) -> np.ndarray:
-    """Walls are dark and the agent is a bright square."""
-    boards = np.eye(36)[cells].reshape(-1, 6, 6) - 0.3 * WALLS
-    pixels = np.kron(boards, np.ones((5, 5))).reshape(-1, 900)
+    """A noisy picture for each cell. Walls are dark, and the agent is a bright square."""
+    boards = np.eye(N_CELLS)[cells].reshape(-1, SIDE, SIDE) - 0.3 * WALLS
+    pixels = np.kron(boards, np.ones((CELL_PIXELS, CELL_PIXELS))).reshape(-1, N_PIXELS)
     return pixels + rng.normal(0, 0.1, pixels.shape)
 
 
 # 1. Gather transitions by random moves.
-cells, actions = rng.choice(FREE[FREE != GOAL], 2000), rng.integers(4, size=2000)
-pictures, next_pictures = photograph(cells), photograph(NEXT[cells, actions])
-arrived = NEXT[cells, actions] == GOAL
+cells = rng.choice(FREE_CELLS[FREE_CELLS != GOAL], N_TRANSITIONS)
+actions = rng.integers(len(MOVES), size=N_TRANSITIONS)
+next_cells = NEXT_CELL[cells, actions]
+pictures = photograph(cells)
+next_pictures = photograph(next_cells)
+goes_on = next_cells != GOAL
 
-# 2. Train the autoencoder on the pictures.
-autoencoder = Autoencoder(np.zeros(900, bool), CODE_SIZE, hidden_units=32, rng=rng)
+# 2. Train the autoencoder on the pictures. No pixel is periodic.
+autoencoder = Autoencoder(np.zeros(N_PIXELS, bool), CODE_SIZE, hidden_units=32, rng=rng)
 for _ in range(50):
     autoencoder.train_pass(rng.permutation(next_pictures), learning_rate=3e-3)
-codes, next_codes = autoencoder.encode(pictures), autoencoder.encode(next_pictures)
+codes = autoencoder.encode(pictures)
+next_codes = autoencoder.encode(next_pictures)
 
-# 3. Fitted Q iteration in the code space, with a reward of -1 a step.
-q = NGnet(np.zeros(CODE_SIZE, bool), n_outputs=4, grid="incremental", spacing=0.15, width=0.4)
+# 3. Fitted Q iteration on the codes, with a reward of -1 a step.
+q = NGnet(np.zeros(CODE_SIZE, bool), n_outputs=len(MOVES), grid="incremental", spacing=0.15, width=0.4)
 q.grow(codes)
-units, next_units = q.basis(codes), q.basis(next_codes)
+units = q.basis(codes)
+next_units = q.basis(next_codes)
+worst_value = -1 / (1 - GAMMA)
+tiny_weight = 1e-9  # on the worst value, for a unit that never saw an action
 for _ in range(60):
-    targets = -1 + GAMMA * ~arrived * q.outputs(next_units).max(axis=1)
-    for action in range(4):  # each unit takes the mean of its targets, which cannot diverge
+    next_values = q.outputs(next_units).max(axis=1)
+    targets = -1 + GAMMA * goes_on * next_values
+    for action in range(len(MOVES)):
+        # Each unit takes the mean of its targets, which cannot diverge.
         taken = (actions == action).astype(float)
-        q.weights[action] = (units.credit(taken * targets) - 1e-9 / (1 - GAMMA)) / (
-            units.credit(taken) + 1e-9
-        )
+        target_sums = units.credit(taken * targets) + tiny_weight * worst_value
+        visits = units.credit(taken) + tiny_weight
+        q.weights[action] = target_sums / visits
 
 # 4. Walk greedily from every cell, on new pictures.
-cells, steps = FREE.copy(), np.zeros(len(FREE))
+positions = FREE_CELLS.copy()
+steps = np.zeros(len(FREE_CELLS))
 for _ in range(STEP_LIMIT):
-    walking = cells != GOAL
-    cells = np.where(walking, NEXT[cells, q(autoencoder.encode(photograph(cells))).argmax(axis=1)], cells)
+    walking = positions != GOAL
+    best_actions = q(autoencoder.encode(photograph(positions))).argmax(axis=1)
+    positions = np.where(walking, NEXT_CELL[positions, best_actions], positions)
     steps += walking
-shortest = shortest_path(np.eye(36)[NEXT].sum(axis=1), unweighted=True)[FREE, GOAL]
-print(f"reached the goal from {np.sum(cells == GOAL)} of {len(FREE)} cells")
+
+neighbours = np.eye(N_CELLS)[NEXT_CELL].sum(axis=1)
+shortest = shortest_path(neighbours, unweighted=True)[FREE_CELLS, GOAL]
+print(f"reached the goal from {np.sum(positions == GOAL)} of {len(FREE_CELLS)} cells")
 print(f"steps: {steps.sum():.0f}, shortest: {shortest.sum():.0f}")

@@ -1,4 +1,4 @@
-"""A recipe of your own, run over seeds and a grid of settings.
+"""A recipe of your own, run over two seeds and two amounts of exploration noise.
 
 From the command line: pendulum-rl study examples/own_study.py:HEAVY_POLE --grid noise=1,3
 """
@@ -15,4 +15,7 @@ HEAVY_POLE = Recipe(
 )
 
 if __name__ == "__main__":
-    print(Study("heavy-pole", grid(HEAVY_POLE, {"noise": [1.0, 3.0]}), seeds=range(2)).run().text)
+    variants = grid(HEAVY_POLE, {"noise": [1.0, 3.0]})
+    study = Study("heavy-pole", variants, seeds=range(2))
+    report = study.run()
+    print(report.text)

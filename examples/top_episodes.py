@@ -1,8 +1,11 @@
-"""Paper 2's replay buffer in SB3's own DQN. It keeps only the best episodes."""
+"""Paper 2's replay buffer in SB3's own DQN. Of all the episodes played, it keeps only the five best."""
 
 from stable_baselines3 import DQN
 
 from agents import TopEpisodesReplayBuffer, make_vec_env
+
+EPISODES = 64
+EPISODE_STEPS = 300
 
 agent = DQN(
     "MlpPolicy",
@@ -10,5 +13,6 @@ agent = DQN(
     replay_buffer_class=TopEpisodesReplayBuffer,
     replay_buffer_kwargs={"n_episodes": 5},
     seed=0,
-).learn(total_timesteps=64 * 300)
-print("kept:", [round(total) for total in agent.replay_buffer.episode_returns])
+)
+agent.learn(total_timesteps=EPISODES * EPISODE_STEPS)
+print("kept:", [round(episode_return) for episode_return in agent.replay_buffer.episode_returns])

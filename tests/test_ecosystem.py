@@ -40,10 +40,8 @@ def test_training(library, envs):
     ],
 )
 def test_the_zoo_trains_and_enjoys(algorithm, env):
-    script, which = (
-        EXAMPLES / "with_rl_zoo.py",
-        ["--algo", algorithm, "--env", env, "--seed", "0"],
-    )
+    script = EXAMPLES / "with_rl_zoo.py"
+    which = ["--algo", algorithm, "--env", env, "--seed", "0"]
     config = EXAMPLES / "rl_zoo" / f"{algorithm}.yml"
     run_python(script, "train", *which, "--conf-file", config, "--eval-freq", "50000", timeout=900)
     printed = run_python(script, "enjoy", *which, "--folder", "logs", "--no-render", "-n", "1001")

@@ -14,7 +14,8 @@ pytestmark = pytest.mark.install
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_demo_runs_from_a_read_only_install_with_no_home(source, tmp_path):
-    site, package = tmp_path / "site é", f"git+{ROOT.as_uri()}"
+    site = tmp_path / "site é"
+    package = f"git+{ROOT.as_uri()}"
     if source == "wheel":
         subprocess.run(["git", "clone", "--quiet", ROOT, "clone"], check=True)
         run_python("-m", "pip", "wheel", "--no-deps", "./clone")
@@ -34,4 +35,5 @@ def test_the_demo_runs_from_a_read_only_install_with_no_home(source, tmp_path):
     )
     assert Path(where.strip()).is_relative_to(site)
     printed = subprocess.check_output([site / "bin" / "pendulum-rl", "demo"], env=env, text=True)
-    assert printed.count(": solved") == 3 and set(site.rglob("*")) == before
+    assert printed.count(": solved") == 3
+    assert set(site.rglob("*")) == before

@@ -28,4 +28,6 @@ class Manager(ExperimentManager):
 rl_zoo3.train.ExperimentManager = Manager
 
 if __name__ == "__main__":
-    {"train": rl_zoo3.train.train, "enjoy": enjoy}[sys.argv.pop(1)]()
+    commands = {"train": rl_zoo3.train.train, "enjoy": enjoy}
+    name = sys.argv.pop(1)  # the Zoo reads the other arguments itself
+    commands[name]()

@@ -15,13 +15,15 @@ from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
 from agents import evaluate
 
-ENV_ID, OPTIONS = "pendulum_envs/CartPoleSwingUp-v0", {"observation": "trig", "action_repeat": 10}
+ENV_ID = "pendulum_envs/CartPoleSwingUp-v0"
+OPTIONS = {"observation": "trig", "action_repeat": 10}
 
 # Even with usage statistics off, Ray asks the clouds' metadata addresses where it runs, unless it finds
 # a cluster description in the home folder. So it gets a home folder with an empty cluster.
 home = tempfile.TemporaryDirectory()
 Path(home.name, "ray_bootstrap_config.yaml").write_text("max_workers: 0")
-os.environ["HOME"] = os.environ["USERPROFILE"] = home.name
+os.environ["HOME"] = home.name
+os.environ["USERPROFILE"] = home.name
 
 ray.init(address="local", include_dashboard=False, num_cpus=1, _node_ip_address="127.0.0.1")
 ppo = (
@@ -50,9 +52,9 @@ module = ppo.get_module()
 
 
 def act(observation):
-    return module.forward_inference({"obs": torch.tensor(observation[None])})["action_dist_inputs"][
-        0, :1
-    ].numpy()
+    outputs = module.forward_inference({"obs": torch.tensor(observation[None])})
+    mean_and_log_std = outputs["action_dist_inputs"][0]
+    return mean_and_log_std[:1].numpy()
 
 
 print("PPO", evaluate(act, ENV_ID, **OPTIONS))

@@ -34,4 +34,11 @@ dqn.run_training(
         show_progress=False,
     )
 )
-print("DQN", evaluate(lambda observation: int(network(observation[None])[0].argmax()), ENV_ID, **OPTIONS))
+
+
+def act(observation):
+    q_values = network(observation[None])[0]
+    return int(q_values.argmax())
+
+
+print("DQN", evaluate(act, ENV_ID, **OPTIONS))

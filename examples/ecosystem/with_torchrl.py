@@ -11,7 +11,8 @@ from torchrl.objectives.value import GAE
 
 from agents import evaluate
 
-ENV_ID, OPTIONS = "pendulum_envs/CartPoleSwingUp-v0", {"observation": "trig", "action_repeat": 10}
+ENV_ID = "pendulum_envs/CartPoleSwingUp-v0"
+OPTIONS = {"observation": "trig", "action_repeat": 10}
 
 torch.manual_seed(0)
 env = GymWrapper(gym.make_vec(ENV_ID, 32, autoreset_mode=gym.vector.AutoresetMode.SAME_STEP, **OPTIONS))
@@ -39,8 +40,11 @@ for batch in Collector(env, actor, frames_per_batch=1600, total_frames=120_000):
         torch.nn.utils.clip_grad_norm_(loss.parameters(), 1.0)
         optimizer.step()
 
-with torch.no_grad():
-    print(
-        "PPO",
-        evaluate(lambda observation: network(torch.tensor(observation))[0].numpy(), ENV_ID, **OPTIONS),
-    )
+
+@torch.no_grad()
+def act(observation):
+    mean, _ = network(torch.tensor(observation))
+    return mean.numpy()
+
+
+print("PPO", evaluate(act, ENV_ID, **OPTIONS))
