@@ -12,13 +12,7 @@ from agents.export.c_loops import LoopWriter, indented, literals
 from agents.export.interface import Interface
 from agents.export.loops import Program
 
-_CONSTANT_MACRO = """\
-/* An AVR would copy the constants into its little RAM. `__flash` needs GNU C, which is avr-gcc's default. */
-#if defined(__FLASH) && !defined(__STRICT_ANSI__)
-#define {macro} static const __flash
-#else
-#define {macro} static const
-#endif"""
+AVR_FLASH_BYTES = 60_000  # `__flash` reaches the first 64 kB, where a program has other things too
 
 
 def write(program: Program, name: str, agent_name: str, interface: Interface) -> str:
@@ -44,7 +38,7 @@ def write(program: Program, name: str, agent_name: str, interface: Interface) ->
         "#include <math.h>",
         _macros(prefix.upper(), interface),
         f"{signature};",
-        _CONSTANT_MACRO.format(macro=constant_macro),
+        _constant_qualifiers(constant_macro, writer.constant_bytes),
         *writer.constant_definitions,
         *(with_prefix(definition, prefix) for definition in definitions_for(body)),
         f"{signature}\n{{\n{with_prefix(body, prefix)}\n}}",
@@ -65,6 +59,23 @@ def _macros(prefix: str, interface: Interface) -> str:
             "{" + ", ".join(literals(np.array(interface.action_limits, np.float32))) + "}"
         )
     return "\n".join(f"#define {prefix}{macro} {value}" for macro, value in macros.items())
+
+
+def _constant_qualifiers(macro: str, constant_bytes: int) -> str:
+    """An AVR would copy plain constants into its little RAM, and would misread those beyond `__flash`."""
+    if constant_bytes <= AVR_FLASH_BYTES:
+        on_an_avr = f"#define {macro} static const __flash"
+    else:
+        on_an_avr = '#error "This policy has too many constants for an AVR"'
+    lines = [
+        "/* On an AVR, in GNU C, constants stay in flash. All those of the program must fit in 64 kB. */",
+        "#if defined(__FLASH) && !defined(__STRICT_ANSI__)",
+        on_an_avr,
+        "#else",
+        f"#define {macro} static const",
+        "#endif",
+    ]
+    return "\n".join(lines)
 
 
 def _comment(paragraphs: Iterable[str]) -> str:

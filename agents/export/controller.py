@@ -61,10 +61,10 @@ class Controller(th.nn.Module):
     def __init__(self, agent: BaseAlgorithm | BasePolicy, harmless: frozenset[str] = HARMLESS) -> None:
         super().__init__()
         policy = _exportable_policy(agent)
-        is_agent = isinstance(agent, BaseAlgorithm)
-        stages, repeats = carry_wrappers(agent, harmless) if is_agent else Carried([], 1)
+        carried = carry_wrappers(agent, harmless) if isinstance(agent, BaseAlgorithm) else Carried([], 1)
+        stages = carried.stages
         self.name = type(agent).__name__
-        self.repeats = repeats  # steps of the env for which the wrappers hold each action
+        self.repeats = carried.repeats  # steps of the env for which the wrappers hold each action
         self.input_space: Any = stages[0].space if stages else policy.observation_space
         self.action_space: Any = policy.action_space
         self.latest_observations: Any = getattr(agent, "_last_original_obs" if stages else "_last_obs", None)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv
 
 from agents.batch.vec_env import make_vec_env
@@ -41,32 +42,34 @@ class Interface:
 
     def _observation_text(self) -> str:
         text = f"observation: {_space_text(self.observation_space)}."
-        if self.observation_names is None:
-            is_image = (
-                self.observation_space.dtype == np.uint8 and len(self.observation_space.shape or ()) > 1
-            )
-            return f"{text} {'Pixels, from 0 to 255' if is_image else 'In the units of the env'}."
-        units = self.observation_units or [""] * len(self.observation_names)
-        values = [
-            f"{name} [{unit}]" if unit else name
-            for name, unit in zip(self.observation_names, units, strict=True)
-        ]
-        return f"{text} In order: {', '.join(values)}."
+        if self.observation_names is not None:
+            units = self.observation_units or [""] * len(self.observation_names)
+            values = [
+                f"{name} [{unit}]" if unit else name
+                for name, unit in zip(self.observation_names, units, strict=True)
+            ]
+            return f"{text} In order: {', '.join(values)}."
+        if is_image_space(self.observation_space):
+            return f"{text} Pixels, from 0 to 255."
+        return f"{text} In the units of the env."
 
     def _action_text(self) -> str:
-        text = f"action: {_space_text(self.action_space)}."
-        is_choice = isinstance(self.action_space, spaces.Discrete)
+        space = self.action_space
+        text = f"action: {_space_text(space)}."
         if self.action_limits is None or self.action_units is None:
-            return f"{text} In the units of the env." if isinstance(self.action_space, spaces.Box) else text
+            return f"{text} In the units of the env." if isinstance(space, spaces.Box) else text
         motors = zip(self.action_limits, self.action_units, strict=True)
         limits = ", ".join(f"{limit:.9g} {unit}" for limit, unit in motors)
         n_motors = len(self.action_limits)
-        if is_choice:
-            levels = round(self.action_space.n ** (1 / n_motors))  # type: ignore[attr-defined]
-            text += f" It stands for one of {levels} evenly spaced levels from -1 to 1"
-            text += "." if n_motors == 1 else " for each motor, with the first motor as the highest digit."
-        subject = "A level" if is_choice else "An action"
-        return f"{text} {subject} of 1 is {limits}{'' if n_motors == 1 else ', motor by motor'}."
+        if n_motors > 1:
+            limits += ", motor by motor"
+        if not isinstance(space, spaces.Discrete):
+            return f"{text} An action of 1 is {limits}."
+        n_levels = round(space.n ** (1 / n_motors))
+        text += f" It stands for one of {n_levels} evenly spaced levels from -1 to 1"
+        if n_motors > 1:
+            text += " for each motor, with the first motor as the highest digit"
+        return f"{text}. A level of 1 is {limits}."
 
 
 def _space_text(space: spaces.Space) -> str:
@@ -78,7 +81,7 @@ def _space_text(space: spaces.Space) -> str:
     return text
 
 
-def find_interface(agent: Any, controller: Controller, period: float | None = None) -> Interface:
+def find_interface(agent: object, controller: Controller, period: float | None = None) -> Interface:
     """As in the env that the agent is scored on. A `period` that is given takes the place of the env's."""
     env = _scoring_env(agent)
     period_source = "as given to export"
@@ -100,7 +103,7 @@ def find_interface(agent: Any, controller: Controller, period: float | None = No
     )
 
 
-def _scoring_env(agent: Any) -> VecEnv | None:
+def _scoring_env(agent: object) -> VecEnv | None:
     """A recipe may train in an env that holds each action for longer than the one that it is scored on."""
     if not isinstance(agent, BaseAlgorithm):
         return None

@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 
-from agents.export.loops import Array, Program, Tensor, as_tensor
+from agents.export.loops import Array, Program, Tensor, Value, as_tensor
 from agents.export.onnx_model import OPSET
 from agents.export.operators import (
     FORMULAS,
@@ -81,6 +81,7 @@ def _lower_node(program: Program, node: onnx.NodeProto, inputs: list[Any], dtype
     formulas = FORMULAS | INTEGER_FORMULAS if is_integer else FORMULAS
     operators = OPERATORS | INTEGER_OPERATORS if is_integer else OPERATORS
     attributes = _attributes(node)
+    result: Value
     if node.op_type in formulas:
         formula, *attribute_names = formulas[node.op_type]
         result = program.apply(formula, *inputs, *(attributes[name] for name in attribute_names))

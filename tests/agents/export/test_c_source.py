@@ -11,8 +11,8 @@ from gymnasium import spaces
 from stable_baselines3 import A2C
 
 from agents import export_policy, make_vec_env
-from tests.agents.export.helpers import STRICT, compiled, small, vectors
-from tests.helpers import CART_POLE
+from tests.agents.export.helpers import STRICT, build_for_avr, compiled, needs_avr_gcc, small, vectors
+from tests.helpers import CART_POLE, build_for_avr, needs_avr_gcc
 
 
 def test_a_tie_goes_to_the_first_choice_and_a_name_stays_in_its_comment():
@@ -51,3 +51,11 @@ def test_two_files_link_and_can_be_included_together():
     printed = [float(text) for text in subprocess.check_output("./a.out").split()]
     assert printed == pytest.approx([*wanted, 0.02, 0.01, 10], abs=1e-5)
     assert not re.search(r"\bpolicy\w*\(|POLICY", Path("swing.c").read_text())
+
+
+@needs_avr_gcc
+def test_constants_that_an_avr_cannot_reach_do_not_compile_for_it(capfd):
+    export_policy(small(A2C, vectors(), 0.01, net_arch=[80] * 4), "p.c")
+    with pytest.raises(subprocess.CalledProcessError):
+        build_for_avr("p.c")
+    assert "too many constants for an AVR" in capfd.readouterr().err
