@@ -17,23 +17,34 @@ class TransitionPool:
         return self._rows[: self.size]
 
     def add(self, episode: int, rows: np.ndarray) -> None:
-        start, stop = self.size, self.size + len(rows)
+        """Append the transitions of the episode with this number."""
+        start = self.size
+        stop = start + len(rows)
         if stop > len(self._rows):
-            self._rows, self._owners = np.resize(self._rows, 2 * stop), np.resize(self._owners, (2 * stop, 2))
+            capacity = 2 * stop
+            self._rows = np.resize(self._rows, capacity)
+            self._owners = np.resize(self._owners, (capacity, 2))
         self._rows[start:stop] = rows
-        self._owners[start:stop, 0], self._owners[start:stop, 1] = episode, np.arange(len(rows))
-        self._places[episode], self.size = np.arange(start, stop), stop
+        self._owners[start:stop, 0] = episode
+        self._owners[start:stop, 1] = np.arange(len(rows))
+        self._places[episode] = np.arange(start, stop)
+        self.size = stop
 
     def discard(self, episode: int) -> None:
         """Remove the episode if it is here, filling its gaps with the last rows."""
         if episode not in self._places:
             return
         places = self._places.pop(episode)
-        size = self.size - len(places)
-        gaps = places[places < size]
-        movers = size + np.flatnonzero(self._owners[size : self.size, 0] != episode)
-        self._rows[gaps], self._owners[gaps] = self._rows.take(movers), self._owners[movers]
+        new_size = self.size - len(places)
+
+        # Other episodes have as many rows past the new end as this one leaves gaps before it.
+        gaps = places[places < new_size]
+        sources = new_size + np.flatnonzero(self._owners[new_size : self.size, 0] != episode)
+        self._rows[gaps] = self._rows.take(sources)
+        self._owners[gaps] = self._owners[sources]
+
         owners, steps = self._owners[gaps].T
         for owner in np.unique(owners).tolist():
-            self._places[owner][steps[owners == owner]] = gaps[owners == owner]
-        self.size = size
+            moved = owners == owner
+            self._places[owner][steps[moved]] = gaps[moved]
+        self.size = new_size

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import least_squares
 
 from agents.identification.logs import Log, Stretch, encoder_names, read_log
@@ -22,7 +23,7 @@ DELAY = "action_delay"
 DELAY_REACH = 0.1  # seconds beyond its guess
 PULL = 0.01  # towards the guesses: too weak to matter, but for what the logs leave open
 ROUNDS = 3  # of weighing the encoders, setting windows aside and fitting again
-OUTLIER = 3.0  # a window is set aside if it misses by this many times the usual
+OUTLIER = 3.0  # a window is set aside if it misses by this many times the typical misfit
 FINEST_READING = 1e-5  # m or rad; a log without noise must not make everything look certain
 MOST_UNEXPLAINED = 0.3  # of what straight lines miss the windows by
 MOST_UNCERTAIN = 0.5  # of a constant, or of its guess if that is larger
@@ -35,16 +36,27 @@ _ADVICE = (
 
 @dataclass(frozen=True)
 class Fit:
-    constants: dict[str, Any]  # as the env's arguments
-    errors: dict[str, Any]  # the standard error of each, but for the delay
-    misfit: dict[str, float]  # for each encoder, the deviation of its readings from the model
-    seconds: float  # of the logs that the fit rests on
+    """What `fit_constants` found. Printing it gives each constant with its error.
+
+    :param constants: the fitted values, as the env's arguments
+    :param errors: the standard error of each, but for the delay
+    :param misfit: for each encoder, the deviation of its readings from the model, in m or rad
+    :param seconds: how much of the logs the fit rests on
+    :param rules: the values that the env allows for each constant, which bound `ranges`
+    """
+
+    constants: dict[str, Any]
+    errors: dict[str, Any]
+    misfit: dict[str, float]
+    seconds: float
     rules: dict[str, Rule] = field(repr=False)
 
     def ranges(self, margin: float = 0.1) -> dict[str, tuple[Any, Any]]:
         """For `randomize`: each constant within three standard errors plus `margin` of itself.
 
         The delay gets a step each way, since a rig's is no whole number of steps.
+
+        :param margin: the share of each constant to add each way, from 0 to 1
         """
         check_number("margin", margin, low=0, high=1)
         ranges = {}
@@ -52,18 +64,19 @@ class Fit:
             rule = self.rules[name]
             spread = 1 if name == DELAY else 3 * np.array(self.errors[name]) + margin * np.abs(value)
             least = np.divide(value, 10) if rule.positive else rule.low
-            low, high = np.maximum(value - spread, least), np.minimum(value + spread, rule.high)
+            low = np.maximum(value - spread, least)
+            high = np.minimum(value + spread, rule.high)
             ranges[name] = plain(low), plain(high)
         return ranges
 
     def __str__(self) -> str:
-        def text(numbers: Any, digits: int) -> str:
+        def text(numbers: ArrayLike, digits: int) -> str:
             return ", ".join(f"{number:.{digits}g}" for number in np.atleast_1d(numbers))
 
-        lines = [
-            f"{name}: {text(value, 4)}" + (f" +- {text(self.errors[name], 2)}" if name != DELAY else "")
-            for name, value in self.constants.items()
-        ]
+        lines = []
+        for name, value in self.constants.items():
+            error = "" if name == DELAY else f" +- {text(self.errors[name], 2)}"
+            lines.append(f"{name}: {text(value, 4)}{error}")
         misfit = ", ".join(f"{name} {size:.2g}" for name, size in self.misfit.items())
         return "\n".join([*lines, f"misfit over {self.seconds:.1f} s: {misfit}"])
 
@@ -80,19 +93,28 @@ def fit_constants(
 ) -> Fit:
     """Find the constants in `guesses` with which the env's model follows a rig's logs most closely.
 
-    A log is a CSV file or a table, with a row for each step: `time`, each position as the env names it, and
-    the `action` that was sent on reading them. `known` are the env's other arguments, such as `dt`. The model
-    has to follow `window` seconds at a time. Raises ValueError if it cannot, or if the logs leave one open.
+    :param env_id: any of our ids but TriplePendulum-v0
+    :param logs: one log or several: paths of CSV files, DataFrames, or dicts of columns. A log has a row for
+        each step: `time` in seconds, each position as the env names it, and the `action` (or `action1`,
+        `action2`, ...) that was sent on reading them, as a share of the motor's limit
+    :param guesses: a rough value other than 0 for each constant to fit: within 10 times for a mass or a
+        length, and 100 for a friction. Each link or joint is fitted by itself. `action_delay` is looked for
+        up to 0.1 s beyond its guess
+    :param window: the seconds that the model has to follow at a time: about a fifth to a half of a swing
+    :param known: the env's other arguments. `dt` must be the time between rows
+    :return: the constants, their errors and the misfit
+    :raises ValueError: if the model cannot follow the logs, or they leave a constant open
     """
     if not isinstance(guesses, Mapping):
         raise TypeError(f"guesses must be a dict of rough values by constant, got {guesses!r}")
-    if both := [name for name in guesses if name in known]:
-        raise ValueError(f"{both[0]} is both guessed and given")
-    if refused := [name for name in ("action_repeat", "discrete_actions") if name in known]:
-        raise ValueError(
-            f"{refused[0]} has no part in a fit: a log has the motor's share for each step of dt"
-        )
-    fits_delay, guesses = DELAY in guesses, dict(guesses)
+    for name in guesses:
+        if name in known:
+            raise ValueError(f"{name} is both guessed and given")
+    for name in ("action_repeat", "discrete_actions"):
+        if name in known:
+            raise ValueError(f"{name} has no part in a fit: a log has the motor's share for each step of dt")
+    guesses = dict(guesses)
+    fits_delay = DELAY in guesses
     delay = guesses.pop(DELAY) if fits_delay else known.pop(DELAY, 0)
     check_count(DELAY, delay, low=0)
     if not guesses:
@@ -102,11 +124,14 @@ def fit_constants(
     check_number("window", window, low=(FEWEST_ROWS - 0.5) * task.dt)
     several = isinstance(logs, Iterable) and not isinstance(logs, Log)
     each_log: Any = logs if several else [logs]
-    stretches = [part for number, log in enumerate(each_log, 1) for part in read_log(log, number, task)]
+    stretches = []
+    for number, log in enumerate(each_log, 1):
+        stretches += read_log(log, number, task)
 
+    rows = max(FEWEST_ROWS, round(window / task.dt))
     delays = range(delay + math.ceil(DELAY_REACH / task.dt) + 2) if fits_delay else range(delay, delay + 1)
     try:
-        solution = _search(unknowns, stretches, max(FEWEST_ROWS, round(window / task.dt)), delay, delays)
+        solution = _search(unknowns, stretches, rows, delay, delays)
     except (FloatingPointError, np.linalg.LinAlgError) as error:
         raise ValueError(f"the model runs away from the logs. {_ADVICE}; or shorten window") from error
     if fits_delay and solution.windows.delay == delays[-1]:
@@ -116,30 +141,35 @@ def fit_constants(
 
 
 def _search(unknowns: Unknowns, stretches: list[Stretch], rows: int, delay: int, delays: range) -> _Solution:
+    """The best constants and delay over windows of `rows` rows, starting from the guesses and `delay`."""
     every = Windows.cut(stretches, rows, delays[-1], delay)
     # Over very short windows even poor guesses stay near the log, so those come first.
     short = Windows.cut(stretches, max(FEWEST_ROWS, rows // 4), delays[-1], delay)
     short = replace(short, scales=np.maximum(short.bends(), FINEST_READING))
     solution = _solve(unknowns, short, np.ones(len(unknowns.names)))
-    every, kept = replace(every, scales=short.scales), np.ones(len(every.readings), bool)
+    every = replace(every, scales=short.scales)
+    kept = np.ones(len(every.readings), bool)
     for _ in range(ROUNDS):
         misfits = every.misfits(unknowns.model(solution.multiples))
-        # Not a glitch, a knock or an end stop.
-        kept = (misfits <= OUTLIER * _usual(misfits[kept])).all(axis=1)
-        every = replace(every, scales=_usual(misfits[kept]))
-        solution = _with_best_delay(unknowns, _solve(unknowns, every.only(kept), solution.multiples), delays)
+        # Set aside the windows with a glitch, a knock or an end stop.
+        kept = (misfits <= OUTLIER * _typical(misfits[kept])).all(axis=1)
+        every = replace(every, scales=_typical(misfits[kept]))
+        solution = _solve(unknowns, every.only(kept), solution.multiples)
+        solution = _with_best_delay(unknowns, solution, delays)
         every = replace(every, delay=solution.windows.delay)
     return solution
 
 
-def _usual(misfits: np.ndarray) -> np.ndarray:
+def _typical(misfits: np.ndarray) -> np.ndarray:
+    """For each encoder, the root mean square over the windows."""
     return np.maximum(np.sqrt(np.square(misfits).mean(axis=0)), FINEST_READING)
 
 
 def _with_best_delay(unknowns: Unknowns, best: _Solution, delays: range) -> _Solution:
     """Lengthens the delay, then shortens it, for as long as that fits better."""
     for step in (1, -1):
-        while (delay := best.windows.delay + step) in delays:
+        while best.windows.delay + step in delays:
+            delay = best.windows.delay + step
             other = _solve(unknowns, replace(best.windows, delay=delay), best.multiples)
             if other.cost >= best.cost:
                 break
@@ -174,19 +204,25 @@ def _solve(unknowns: Unknowns, windows: Windows, first: np.ndarray) -> _Solution
 
 def _judged(unknowns: Unknowns, solution: _Solution) -> Fit:
     """Refuses a solution that does not explain the logs, or that is only one of many that do."""
-    multiples, windows, task = solution.multiples, solution.windows, unknowns.task
-    encoders, misfit = encoder_names(task), _usual(windows.misfits(unknowns.model(multiples)))
-    if lost := _named(encoders, misfit > MOST_UNEXPLAINED * windows.bends()):
+    multiples = solution.multiples
+    windows = solution.windows
+    task = unknowns.task
+    encoders = encoder_names(task)
+    misfit = _typical(windows.misfits(unknowns.model(multiples)))
+    lost = _named(encoders, misfit > MOST_UNEXPLAINED * windows.bends())
+    if lost:
         raise ValueError(f"the model does not follow {lost}, even at best. {_ADVICE}")
     errors = np.linalg.norm(np.linalg.pinv(solution.slopes), axis=1)  # the misses are in units of their noise
     uncertain = errors > MOST_UNCERTAIN * np.maximum(multiples, 1)
     confounded = errors * np.linalg.norm(solution.slopes, axis=0) > MOST_CONFOUNDED
-    if unsure := _named(unknowns.names, uncertain | confounded):
+    unsure = _named(unknowns.names, uncertain | confounded)
+    if unsure:
         raise ValueError(
             f"the logs cannot tell {unsure}: other values fit as well. Measure one and give it as a keyword "
             "argument, or log more and livelier motion"
         )
-    if far := _named(unknowns.names, unknowns.at_a_bound(multiples)):
+    far = _named(unknowns.names, unknowns.at_a_bound(multiples))
+    if far:
         raise ValueError(f"{far} went as far from the guess as the fit looks: guess again. {_ADVICE}")
     count, rows, _ = windows.readings.shape
     return Fit(

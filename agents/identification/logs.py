@@ -32,7 +32,7 @@ def motor_names(task: RigidTask) -> list[str]:
 
 
 def read_log(log: Log, number: int, task: RigidTask) -> list[Stretch]:
-    """Errors name a file by its path, and a table by its `number`."""
+    """The gapless stretches of a log. Errors name a file by its path, and a table by its `number`."""
     if not isinstance(log, Log):
         raise TypeError(
             f"log {number} must be a CSV file's path, a DataFrame or a dict of columns, "
@@ -42,7 +42,8 @@ def read_log(log: Log, number: int, task: RigidTask) -> list[Stretch]:
     try:
         return _stretches(_read_csv(log) if is_file else pd.DataFrame(log), task)
     except (ValueError, csv.Error) as error:
-        raise ValueError(f"{log if is_file else f'log {number}'}: {error}") from error
+        label = log if is_file else f"log {number}"
+        raise ValueError(f"{label}: {error}") from error
 
 
 def _read_csv(path: Any) -> pd.DataFrame:
@@ -53,13 +54,15 @@ def _read_csv(path: Any) -> pd.DataFrame:
 
 def _stretches(table: pd.DataFrame, task: RigidTask) -> list[Stretch]:
     table = table.rename(columns=lambda name: str(name).strip().lower())
-    encoders, motors = encoder_names(task), motor_names(task)
+    encoders = encoder_names(task)
+    motors = motor_names(task)
     needed = ["time", *encoders, *motors]
     if any(list(table.columns).count(name) != 1 for name in needed):
         raise ValueError(f"its header needs one column each of {needed}, and has {list(table.columns)}")
     numbers = pd.DataFrame({name: _numbers(table[name]) for name in needed}).dropna()
     for name in motors:
-        if (largest := numbers[name].abs().max()) > 1:
+        largest = numbers[name].abs().max()
+        if largest > 1:
             raise ValueError(
                 f"{name} reaches {largest:g}, but is a share of the motor's limit: divide it by that limit, "
                 "and clip it to [-1, 1]"
@@ -68,17 +71,19 @@ def _stretches(table: pd.DataFrame, task: RigidTask) -> list[Stretch]:
     readings = numbers[encoders].to_numpy(copy=True)
     angles = [channel.periodic for channel in task.channels()[::2]]
     readings[:, angles] = np.unwrap(readings[:, angles], axis=0)
-    return list(map(Stretch, np.split(readings, gaps), np.split(numbers[motors].to_numpy(), gaps)))
+    commands = numbers[motors].to_numpy()
+    return list(map(Stretch, np.split(readings, gaps), np.split(commands, gaps)))
 
 
 def _numbers(column: pd.Series) -> np.ndarray:
-    """With NaN for the empty cells."""
+    """The column as floats, with NaN for the empty cells."""
     if column.dtype.kind in "mM":
         raise ValueError(f"{column.name} must be plain numbers of seconds, not {column.dtype}")
     if column.isna().all():
         raise ValueError(f"{column.name} has no values")
     numbers = pd.to_numeric(column, errors="coerce").to_numpy(float)
-    if (wrong := np.flatnonzero(~np.isfinite(numbers) & column.notna().to_numpy())).size:
+    wrong = np.flatnonzero(~np.isfinite(numbers) & column.notna().to_numpy())
+    if wrong.size:
         raise ValueError(
             f"{column.name} is '{column.iloc[wrong[0]]}' in data row {wrong[0] + 1}, "
             "and must be a finite number such as -1.25"
@@ -91,11 +96,12 @@ def _gaps(times: np.ndarray, dt: float) -> np.ndarray:
     if len(times) < 2:
         raise ValueError("it has fewer than two complete rows")
     steps = np.diff(times)
-    usual = np.quantile(steps, 0.5, method="lower")
-    if usual <= 0:
+    median_step = np.quantile(steps, 0.5, method="lower")
+    if median_step <= 0:
         raise ValueError("time must rise from each row to the next")
-    regular = np.abs(steps - usual) < JITTER * usual
-    if abs((step := steps[regular].mean()) - dt) > CLOCK_ERROR * dt:
+    regular = np.abs(steps - median_step) < JITTER * median_step
+    step = steps[regular].mean()
+    if abs(step - dt) > CLOCK_ERROR * dt:
         raise ValueError(
             f"its rows are {step:.4g} s apart, but dt is {dt:g}: give time in seconds, and the rig's dt"
         )

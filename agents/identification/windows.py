@@ -20,6 +20,8 @@ FEWEST_ROWS = 6
 
 @dataclass(frozen=True)
 class Windows:
+    """Pieces of the logs, all of the same length."""
+
     readings: np.ndarray  # (windows, rows, encoders)
     commands: np.ndarray  # (windows, lead + rows, motors)
     lead: int  # commands from before a window's first row, which a delay may bring into it
@@ -28,19 +30,21 @@ class Windows:
 
     @classmethod
     def cut(cls, stretches: list[Stretch], rows: int, lead: int, delay: int) -> Self:
-        """Leaves out those in which no encoder moves: they would pass for a perfect fit."""
-        pieces = [
-            (readings[first : first + rows], commands[first - lead : first + rows])
-            for readings, commands in stretches
-            for first in range(lead, len(readings) - rows + 1, rows)
-            if np.ptp(readings[first : first + rows], axis=0).any()
-        ]
-        if not pieces:
+        """Windows of `rows` rows, but none in which no encoder moves: it would pass for a perfect fit."""
+        readings = []
+        commands = []
+        for stretch in stretches:
+            for first in range(lead, len(stretch.readings) - rows + 1, rows):
+                piece = stretch.readings[first : first + rows]
+                if np.ptp(piece, axis=0).any():
+                    readings.append(piece)
+                    commands.append(stretch.commands[first - lead : first + rows])
+        if not readings:
             raise ValueError(
                 f"the logs have no {lead + rows} rows on end, without a gap, in which the rig moves"
             )
-        readings, commands = map(np.array, zip(*pieces, strict=True))
-        return cls(readings, commands, lead, delay, scales=np.ones(readings.shape[2]))
+        n_encoders = readings[0].shape[1]
+        return cls(np.array(readings), np.array(commands), lead, delay, scales=np.ones(n_encoders))
 
     def only(self, chosen: np.ndarray) -> Self:
         return replace(self, readings=self.readings[chosen], commands=self.commands[chosen])
@@ -48,11 +52,13 @@ class Windows:
     def bends(self) -> np.ndarray:
         """For each encoder, how far straight lines miss the windows: the motion that forces must explain."""
         line = np.vander(np.arange(self.readings.shape[1]), 2)
-        return np.sqrt(np.square(self.readings - line @ np.linalg.pinv(line) @ self.readings).mean((0, 1)))
+        straight = line @ np.linalg.pinv(line) @ self.readings
+        return np.sqrt(np.square(self.readings - straight).mean((0, 1)))
 
     def misses(self, model: Model, starts: np.ndarray) -> np.ndarray:
         """From starts (..., windows, S), each window's scaled misses: (..., windows, rows * encoders)."""
-        first, rows = self.lead - self.delay, self.readings.shape[1]
+        first = self.lead - self.delay
+        rows = self.readings.shape[1]
         later, _ = model.rollout(starts, self.commands[:, first : first + rows - 1])
         positions = np.concatenate([starts[..., None, ::2], later[..., ::2]], axis=-2)
         return ((positions - self.readings) / self.scales).reshape(*starts.shape[:-1], -1)

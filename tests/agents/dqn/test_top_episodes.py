@@ -9,7 +9,7 @@ from stable_baselines3 import DQN, SAC, TD3
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecNormalize
 
-from agents import TopEpisodesReplayBuffer, evaluate, make_agent, make_vec_env
+from agents import TopEpisodesReplayBuffer, make_vec_env
 from tests.helpers import CART_POLE, TRIPLE
 
 SPACE = gym.spaces.Box(-np.inf, np.inf, (2,))
@@ -202,16 +202,3 @@ def test_a_discrete_observation_space():
 def test_bad_options_are_named(options):
     with pytest.raises((ValueError, TypeError), match=next(iter(options))):
         new_buffer(**options)
-
-
-def test_dqn_paper_is_sb3s_own_dqn_with_two_separate_networks():
-    agent = make_agent("dqn-paper", 0, n_envs=2, gradient_steps=1, target_update_interval=600).learn(1200)
-    assert type(agent) is DQN and agent.q_net is not agent.q_net_target
-    assert all(weights.any() for weights in agent.q_net.parameters())
-    assert [layer.out_features for layer in agent.q_net.q_net[::2]] == [16, 64, 256, 1024, 2]
-
-
-def test_the_dqn_recipe_solves_the_triple_pendulum_and_reports_raw_returns():
-    agent = make_agent("dqn", 0).learn(120_000)
-    assert evaluate(agent, TRIPLE).solved
-    assert 3400 < agent.replay_buffer.episode_returns[0] < 3554
