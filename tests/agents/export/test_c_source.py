@@ -12,7 +12,7 @@ from stable_baselines3 import A2C
 
 from agents import export_policy, make_vec_env
 from tests.agents.export.helpers import STRICT, build_for_avr, compiled, needs_avr_gcc, small, vectors
-from tests.helpers import CART_POLE, build_for_avr, needs_avr_gcc
+from tests.helpers import CART_POLE
 
 
 def test_a_tie_goes_to_the_first_choice_and_a_name_stays_in_its_comment():
