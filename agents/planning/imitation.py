@@ -1,10 +1,12 @@
 """Plan first, then imitate: DAgger (Ross et al., 2011) with a planned swing-up as the teacher."""
 
+import math
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import torch as th
 from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.preprocessing import get_flattened_obs_dim
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv
@@ -12,7 +14,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from agents.common.algorithm import Algorithm, check_finite_weights
 from agents.planning.policy import ImitationPolicy
 from agents.planning.problem import SwingUp
-from agents.planning.tracking import PLAN_SECONDS, TrajectoryController
+from agents.planning.tracking import PLAN_SECONDS, TrajectoryController, steps_in
 from pendulum_envs.checks import check_count, check_number
 from pendulum_envs.tasks.base import Task
 
@@ -29,8 +31,22 @@ class PlanImitation(Algorithm):
     random pushes. The teacher labels the states, and the network takes `gradient_steps` on the latest
     `memory` of them.
 
-    :param plan_seconds: how long the planned swing-up takes
+    :param policy: `"MlpPolicy"`
+    :param env: a cart-pole, a rigid chain or a Furuta pendulum. Its envs must all keep the same constants
+    :param learning_rate: Adam's, or a function of the share of the training that remains. By default it
+        falls from 3e-3 to 1e-5
+    :param plan_seconds: how long the planned swing-up takes, from 0.1 to 60
     :param pushes: the largest standard deviation of the random pushes, as a share of the motor's limit
+    :param n_steps: the steps of each env in a round
+    :param gradient_steps: the updates of the network in a round
+    :param batch_size: the labelled states in one update
+    :param memory: how many of the latest labelled states are kept
+    :param policy_kwargs: may give `net_arch`, the widths of the hidden layers: `[128, 128, 128]` by default
+    :param tensorboard_log: the folder for TensorBoard's logs, or None for none
+    :param verbose: 0 prints nothing, and 1 the progress
+    :param seed: for the plan, the weights, the pushes and the env
+    :param device: where the network runs, as in SB3
+    :param _init_setup_model: whether to build the network now; `load` builds it later
     """
 
     algorithm_name = "PlanImitation"
@@ -67,13 +83,12 @@ class PlanImitation(Algorithm):
             tensorboard_log=tensorboard_log,
             verbose=verbose,
         )
-        self.plan_seconds, self.pushes = plan_seconds, pushes
-        self.n_steps, self.gradient_steps, self.batch_size, self.memory = (
-            n_steps,
-            gradient_steps,
-            batch_size,
-            memory,
-        )
+        self.plan_seconds = plan_seconds
+        self.pushes = pushes
+        self.n_steps = n_steps
+        self.gradient_steps = gradient_steps
+        self.batch_size = batch_size
+        self.memory = memory
         self.teacher: TrajectoryController | None = None
         self._lessons: np.ndarray | None = None  # rows of an observation and the teacher's command
         if _init_setup_model:
@@ -88,7 +103,7 @@ class PlanImitation(Algorithm):
     def _setup_model(self) -> None:
         self._check_settings()
         if self.env is not None:
-            self._task()
+            self._task()  # refuses an env that cannot be planned for
         self._setup_lr_schedule()
         self.set_random_seed(self.seed)
         policy: Any = self.policy_class(
@@ -106,9 +121,10 @@ class PlanImitation(Algorithm):
 
     def _teacher_for(self, task: Task) -> TrajectoryController:
         """Plans anew if the plant or `plan_seconds` has changed, and then forgets the old plan's lessons."""
-        steps = max(1, round(self.plan_seconds / task.dt))
-        if not (self.teacher and len(self.teacher.states) == steps + 1 and self.teacher.fits(task)):
-            self.teacher, self._lessons = TrajectoryController.plan(task, self.plan_seconds, self._rng), None
+        steps = steps_in(self.plan_seconds, task)
+        if self.teacher is None or len(self.teacher.states) != steps + 1 or not self.teacher.fits(task):
+            self.teacher = TrajectoryController.plan(task, self.plan_seconds, self._rng)
+            self._lessons = None
         return self.teacher
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
@@ -123,37 +139,56 @@ class PlanImitation(Algorithm):
         reset_num_timesteps: bool = True,
         progress_bar: bool = False,
     ) -> Self:
-        task, env = self._task(), cast(VecEnv, self.env)
+        """Plan a swing-up, unless there is one for this plant, and teach it to the network.
+
+        :param total_timesteps: the steps to take, summed over the envs
+        :param callback: as in SB3
+        :param log_interval: the episodes between two logs, or None for no logs
+        :param tb_log_name: the name of the run in TensorBoard
+        :param reset_num_timesteps: False goes on counting from the last call
+        :param progress_bar: whether to show one
+        """
+        task = self._task()
+        env = cast(VecEnv, self.env)
         self._last_obs = None  # the teacher counts steps, so episodes must start afresh
         total_timesteps, callback = self._setup_learn(
             total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
         )
         callback.on_training_start(locals(), globals())
         teacher = self._teacher_for(task)
+
         new_obs: Any = self._last_obs
-        steps, on_plan = np.zeros(self.n_envs, int), np.ones(self.n_envs, bool)
-        push_sizes, going = np.linspace(self.pushes, 0, self.n_envs, endpoint=False)[:, None], True
-        while going and self.num_timesteps < total_timesteps:
+        episode_steps = np.zeros(self.n_envs, int)
+        on_plan = np.ones(self.n_envs, bool)
+        push_sizes = np.linspace(self.pushes, 0, self.n_envs, endpoint=False)[:, None]  # one for each env
+        keep_going = True
+        while keep_going and self.num_timesteps < total_timesteps:
             callback.on_rollout_start()
             lessons = [] if self._lessons is None else [self._lessons]
-            own_share = min(1.0, self.num_timesteps / total_timesteps / TEACHER_FADES_BY)
-            for _ in range(min(self.n_steps, -((self.num_timesteps - total_timesteps) // self.n_envs))):
-                commands = teacher.command(new_obs, steps)
+            network_share = min(1.0, self.num_timesteps / total_timesteps / TEACHER_FADES_BY)
+            steps_left = math.ceil((total_timesteps - self.num_timesteps) / self.n_envs)
+            for _ in range(min(self.n_steps, steps_left)):
+                # The teacher labels the states, in the envs where it has not lost its plan.
+                commands = teacher.command(new_obs, episode_steps)
                 on_plan &= np.abs(commands).max(axis=1) < LOST_COMMAND
-                kept = on_plan & (
-                    (steps < len(teacher.states)) | (self._rng.random(self.n_envs) < BALANCE_SHARE)
-                )
+                swinging_up = episode_steps < len(teacher.states)
+                kept = on_plan & (swinging_up | (self._rng.random(self.n_envs) < BALANCE_SHARE))
                 lessons.append(np.hstack([new_obs[kept], commands[kept]], dtype=np.float32))
-                actions = own_share * self.predict(new_obs)[0] + (1 - own_share) * np.clip(commands, -1, 1)
+
+                network_actions, _ = self.predict(new_obs)
+                actions = network_share * network_actions + (1 - network_share) * np.clip(commands, -1, 1)
                 actions += push_sizes * self._rng.standard_normal(actions.shape)
                 new_obs, rewards, dones, infos = env.step(actions)
+
                 self._last_obs = new_obs
-                steps, on_plan = np.where(dones, 0, steps + 1), on_plan | dones
                 self.num_timesteps += self.n_envs
+                episode_steps = np.where(dones, 0, episode_steps + 1)
+                on_plan |= dones
                 if dones.any():
                     self._count_episodes(infos, dones, log_interval)
                 callback.update_locals(locals())
-                if not (going := callback.on_step()):
+                keep_going = callback.on_step()
+                if not keep_going:
                     break
             callback.on_rollout_end()
             self._lessons = np.concatenate(lessons)[-self.memory :]
@@ -162,15 +197,16 @@ class PlanImitation(Algorithm):
         return self
 
     def _train(self, lessons: np.ndarray) -> None:
-        policy, size = self.policy, -self.policy.network[-1].out_features  # type: ignore[operator]
+        policy = self.policy
         self._update_progress()
         self._update_learning_rate(policy.optimizer)
         rows = th.as_tensor(lessons, device=self.device)
-        features, commands = policy.features(rows[:, :size]), rows[:, size:]
+        observation_size = get_flattened_obs_dim(self.observation_space)
+        features = policy.features(rows[:, :observation_size])
+        commands = rows[:, observation_size:]
         for batch in th.randint(len(rows), (self.gradient_steps, self.batch_size)):
-            loss = th.nn.functional.smooth_l1_loss(
-                policy.network(features[batch]), commands[batch], beta=0.05
-            )
+            predicted = policy.network(features[batch])
+            loss = th.nn.functional.smooth_l1_loss(predicted, commands[batch], beta=0.05)
             policy.optimizer.zero_grad()
             loss.backward()
             policy.optimizer.step()

@@ -1,48 +1,60 @@
 """What a planner needs of a task: its model, where it starts, and which values are angles."""
 
 import numpy as np
-from scipy.linalg import solve_discrete_are
 
+from agents.planning.lqr import steady_lqr
 from pendulum_envs.model import Model
 from pendulum_envs.physics.arithmetic import wrap
 from pendulum_envs.tasks.base import Task
 from pendulum_envs.tasks.rigid import RigidTask
 
+# With these, an observation is the state, and an action reaches the motors as it is and at once.
+_REQUIRED_OPTIONS = {
+    "observation": "angles",
+    "sensors": 0,
+    "discrete_actions": None,
+    "action_repeat": 1,
+    "action_delay": 0,
+}
+
 
 class SwingUp:
     """From hanging to upright, where every value of the state is 0.
 
-    `strictness` scales the cost of missing upright at the end, against that of effort.
+    :param task: a cart-pole, a rigid chain or a rotary pendulum
+    :param strictness: scales the cost of missing upright at the end, against that of effort
     """
 
     def __init__(self, task: Task, strictness: float = 1.0) -> None:
-        if not isinstance(task, RigidTask) or task.told():
+        if not isinstance(task, RigidTask) or task.exact_readings():
             raise ValueError("planning needs a cart-pole, a rigid chain or a rotary pendulum to swing up")
-        needed = {
-            "observation": "angles",
-            "sensors": 0,
-            "discrete_actions": None,
-            "action_repeat": 1,
-            "action_delay": 0,
-        }
-        for name, value in needed.items():
+        for name, value in _REQUIRED_OPTIONS.items():
             if getattr(task, name) != value:
                 raise ValueError(f"planning needs {name}={value!r}, but the env has {getattr(task, name)!r}")
-        self.task, self.model = task, Model(task)
-        self.angles = np.array([channel.periodic for channel in task.channels()])
-        self.hanging, self.strictness = np.pi * self.angles, strictness
+        self.task = task
+        self.strictness = strictness
+        self.model = Model(task)
+        self.is_angle = np.array([channel.periodic for channel in task.channels()])
+        self.hanging = np.pi * self.is_angle
         # The planner's constants suit links of a metre or more in all. Shorter ones swing this much faster.
-        self.pace = max(1.0, sum(link.length for link in task.plant.links) ** -0.5)
+        total_length = sum(link.length for link in task.plant.links)
+        self.pace = max(1.0, total_length**-0.5)
+
+    def linearize_upright(self) -> tuple[np.ndarray, np.ndarray]:
+        """The derivatives of a step by the state and by the action, at rest upright."""
+        return self.model.linearize(np.zeros_like(self.hanging), np.zeros(self.task.n_motors))
 
     def balance(self, state_cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """LQR at upright, with a cost of 1 on each action: its gains and its cost to go."""
-        a, b = self.model.linearize(np.zeros_like(self.hanging), np.zeros(self.task.n_motors))
-        action_cost = np.eye(self.task.n_motors)
-        cost_to_go = solve_discrete_are(a, b, state_cost, action_cost)
-        return -np.linalg.solve(action_cost + b.T @ cost_to_go @ b, b.T @ cost_to_go @ a), cost_to_go
+        """LQR at upright: its gains and its cost to go."""
+        a, b = self.linearize_upright()
+        return steady_lqr(a, b, state_cost)
+
+    def from_upright(self, states: np.ndarray) -> np.ndarray:
+        """The shortest way from upright to `states`."""
+        return difference(states, np.zeros(1), self.is_angle)
 
 
-def difference(states: np.ndarray, others: np.ndarray, angles: np.ndarray) -> np.ndarray:
+def difference(states: np.ndarray, others: np.ndarray, is_angle: np.ndarray) -> np.ndarray:
     """The shortest way from `others` to `states`."""
     gap = states - others
-    return np.where(angles, wrap(gap), gap)
+    return np.where(is_angle, wrap(gap), gap)

@@ -13,120 +13,194 @@ from scipy.linalg import schur
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from agents.planning.problem import SwingUp, difference
+from agents.planning.problem import SwingUp
 from pendulum_envs.tasks.chains import ChainSwingUp
 
-KNOT_SECONDS, SEARCH_DT = 0.05, 0.01
-RESERVE = 0.9  # of the motor; the rest is left to feedback
+# The leaderboard's run.
+RUN_SECONDS = 10.0
+CALL_SECONDS = 0.002
+UP = 0.95  # in the reward: the tip at 90% of its reach
+
+# These round off two corners of the score, so that it has slopes.
+UP_BLUR = 0.003
+POWER_BLUR = 0.03  # W
+
+KNOT_SECONDS = 0.05
+SEARCH_DT = 0.01  # only the last refinement takes the task's finer steps
+MOTOR_SHARE = 0.9  # the rest is left to feedback
 SHORTEST = 0.55  # guesses take from this share of the time to all of it, and so differ in their swings
 WAVES_TRIED = 200  # for each guess
-UP, UP_BLUR = 0.95, 0.003  # in the reward: the tip at 90% of its reach, blurred so that the time has a slope
-SPEED_SCALE, MISS_COST = 0.15, 0.1  # seconds; on the squared distance from upright at the end
-ARRIVED, NEWTON_STEPS, NUDGE = 1e-3, 4, 1e-7
+MISS_COST = 0.1  # on the squared distance from upright at the end
+SPEED_SCALE = 0.15  # seconds, which turn a speed into such a distance
+ARRIVED = 1e-3  # the most that may be left of an unstable mode
+NEWTON_STEPS = 4
+NUDGE = 1e-7  # of a knot, for finite differences
 
 
 class Scales(NamedTuple):
-    """The RealAIGym score is 1 minus the mean of `tanh(pi * x / scale)` over these five of a 10 s run."""
+    """The RealAIGym score is 1 minus the mean of `tanh(pi * x / scale)` over five measures of a 10 s run.
 
-    time: float = 20.0  # until the tip stays up
-    work: float = 60.0  # the motor's, absolute
-    torque: float = 20.0  # the integral of its square
-    roughness: float = 0.1  # the deviation of the torque's change, over calls 2 ms apart
-    speed: float = 400.0  # the integral of the joints' squared speeds
+    :param time: until the tip stays up
+    :param work: the motor's, absolute
+    :param torque: the integral of its square
+    :param roughness: the deviation of the torque's change, over calls 2 ms apart
+    :param speed: the integral of the joints' squared speeds
+    """
+
+    time: float = 20.0
+    work: float = 60.0
+    torque: float = 20.0
+    roughness: float = 0.1
+    speed: float = 400.0
 
 
 def thrift(task: ChainSwingUp, scales: Scales, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
-    """The score of swing-ups, (..., T, S) and (..., T), that are followed by rest."""
-    torques, speeds = task.max_torque * actions, np.diff(states[..., 1::2], prepend=0.0)
-    power = torques * speeds[..., task.driven_joints[0]]
+    """The score of swing-ups that are followed by rest. Their steps are the last axis of `actions`."""
+
+    def integral(rate: np.ndarray) -> np.ndarray:
+        return task.dt * rate.sum(axis=-1)
+
+    torques = task.max_torque * actions
+    joint_speeds = np.diff(states[..., 1::2], prepend=0.0)
+    power = torques * joint_speeds[..., task.driven_joints[0]]
     rewards = task.reward(np.moveaxis(states, -1, 0))
-    rates = [expit((UP - rewards) / UP_BLUR), np.hypot(power, 0.03), torques**2, np.sum(speeds**2, axis=-1)]
-    time, work, torque, speed = (task.dt * rate.sum(axis=-1) for rate in rates)
-    roughness = 0.002 * np.sqrt(np.sum(np.diff(torques) ** 2, axis=-1) / task.dt / 10.0)
-    return 1 - np.tanh(np.pi * np.stack([time, work, torque, roughness, speed], axis=-1) / scales).mean(-1)
+
+    time = integral(expit((UP - rewards) / UP_BLUR))
+    work = integral(np.hypot(power, POWER_BLUR))
+    torque = integral(torques**2)
+    roughness = CALL_SECONDS * np.sqrt(np.sum(np.diff(torques) ** 2, axis=-1) / task.dt / RUN_SECONDS)
+    speed = integral(np.sum(joint_speeds**2, axis=-1))
+    measures = np.stack([time, work, torque, roughness, speed], axis=-1)
+    return 1 - np.tanh(np.pi * measures / scales).mean(-1)
 
 
-class _Shot:
-    """Swing-ups of `count` knots and a last one at 0. They must end where the chain coasts to upright."""
+class _Plan(NamedTuple):
+    cost: float  # infinite if it does not arrive
+    knots: np.ndarray
 
-    def __init__(self, task: ChainSwingUp, scales: Scales, count: int) -> None:
-        self.task, self.scales, self.problem = task, scales, SwingUp(task)
-        self.knot_times = KNOT_SECONDS * np.arange(count + 1)
-        middles = task.dt * (np.arange(round(self.knot_times[-1] / task.dt)) + 0.5)
-        self.spline = CubicSpline(self.knot_times, np.eye(count + 1))(middles)[:, :-1].T
-        by_state, _ = self.problem.model.linearize(np.zeros(task.state_size), np.zeros(1))
-        _, modes, unstable = schur(by_state.T, sort="ouc")
-        self.unstable_modes = modes[:, :unstable]
+
+class _Linearised(NamedTuple):
+    """What `_Shooting.outcomes` gives at some knots, with the derivatives by those knots."""
+
+    cost: float
+    cost_gradient: np.ndarray
+    modes: np.ndarray
+    modes_jacobian: np.ndarray
+
+
+class _Shooting:
+    """Swing-ups of `n_knots` knots and a last one at 0. They must end where the chain coasts to upright."""
+
+    def __init__(self, task: ChainSwingUp, scales: Scales, n_knots: int) -> None:
+        self.task = task
+        self.scales = scales
+        self.n_knots = n_knots
+        self.problem = SwingUp(task)
+        self.knot_times = KNOT_SECONDS * np.arange(n_knots + 1)
+
+        # A spline is linear in its knots: `knots @ basis` is the action in the middle of each step.
+        n_steps = round(self.knot_times[-1] / task.dt)
+        middles = task.dt * (np.arange(n_steps) + 0.5)
+        self.basis = CubicSpline(self.knot_times, np.eye(n_knots + 1))(middles)[:, :-1].T
+
+        # The chain coasts to upright if it has no part in the modes that grow there.
+        by_state, _ = self.problem.linearize_upright()
+        _, modes, n_unstable = schur(by_state.T, sort="ouc")
+        self.unstable_modes = modes[:, :n_unstable]
 
     def outcomes(self, knots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The cost, and how much of each unstable mode is left at the end."""
-        problem, actions = self.problem, knots @ self.spline
+        problem = self.problem
+        actions = knots @ self.basis
         states, _ = problem.model.rollout(problem.hanging, actions[..., None])
-        miss = difference(states[..., -1, :], np.zeros(1), problem.angles)
-        distance = np.sum((miss * np.where(problem.angles, 1, SPEED_SCALE)) ** 2, axis=-1)
+        miss = problem.from_upright(states[..., -1, :])
+        distance = np.sum((miss * np.where(problem.is_angle, 1, SPEED_SCALE)) ** 2, axis=-1)
         cost = MISS_COST * distance - thrift(self.task, self.scales, states, actions)
         return cost, miss @ self.unstable_modes
 
+    def _linearise(self, *knots: float) -> _Linearised:
+        """By finite differences, in one batch of the model. Its first row is not nudged."""
+        nudged = knots + NUDGE * np.eye(self.n_knots + 1, self.n_knots, -1)
+        costs, modes = self.outcomes(nudged)
+        cost_gradient = (costs[1:] - costs[0]) / NUDGE
+        modes_jacobian = (modes[1:] - modes[0]).T / NUDGE
+        return _Linearised(costs[0], cost_gradient, modes[0], modes_jacobian)
+
     def guess(self, rng: np.random.Generator) -> np.ndarray:
         """The best of many sums of three cosines that fade out."""
-        times, fastest = self.knot_times[:-1], 10 * self.problem.pace
-        limits = (rng.uniform(0.1, 0.4), fastest, 2 * np.pi)
-        strength, pitch, phase = rng.uniform(0, limits, (WAVES_TRIED, 3, 1, 3)).transpose(3, 1, 0, 2)
+        times = self.knot_times[:-1]
+        limits = (rng.uniform(0.1, 0.4), 10 * self.problem.pace, 2 * np.pi)
+        draws = rng.uniform(0, limits, (WAVES_TRIED, 3, 1, 3))
+        amplitude, frequency, phase = draws.transpose(3, 1, 0, 2)
+        waves = np.sum(amplitude * np.cos(frequency * times + phase), axis=0)
         fading = np.clip((times[-1] - times - 0.1) / 0.2, 0, 1)
-        waves = np.clip(fading * np.sum(strength * np.cos(pitch * times + phase), axis=0), -RESERVE, RESERVE)
-        return waves[np.nanargmin(self.outcomes(waves)[0])]
+        candidates = np.clip(fading * waves, -MOTOR_SHARE, MOTOR_SHARE)
+        costs, _ = self.outcomes(candidates)
+        return candidates[np.nanargmin(costs)]
 
-    def improved(self, knots: np.ndarray, iterations: int) -> tuple[float, np.ndarray]:
-        """The cost, which is infinite if it does not arrive, and the knots."""
-
-        @functools.lru_cache(1)
-        def with_slopes(*at: float) -> list[tuple[np.ndarray, np.ndarray]]:
-            nudged = at + NUDGE * np.eye(len(at) + 1, len(at), -1)  # one batch of the model gives all slopes
-            return [(values[0], (values[1:] - values[0]).T / NUDGE) for values in self.outcomes(nudged)]
-
+    def improve(self, knots: np.ndarray, iterations: int) -> _Plan:
+        """Optimise, starting from `knots`. If those are too few, the rest start at 0."""
+        linearise = functools.lru_cache(1)(self._linearise)  # SLSQP asks for each part separately
         arrives = {
             "type": "eq",
-            "fun": lambda at: with_slopes(*at)[1][0],
-            "jac": lambda at: with_slopes(*at)[1][1],
+            "fun": lambda point: linearise(*point).modes,
+            "jac": lambda point: linearise(*point).modes_jacobian,
         }
-        found = minimize(
-            lambda at: with_slopes(*at)[0],
-            np.pad(knots, (0, len(self.spline) - len(knots))),
+        result = minimize(
+            lambda point: linearise(*point).cost,
+            np.pad(knots, (0, self.n_knots - len(knots))),
             method="SLSQP",
-            jac=True,
-            bounds=[(-RESERVE, RESERVE)] * len(self.spline),
+            jac=lambda point: linearise(*point).cost_gradient,
+            bounds=[(-MOTOR_SHARE, MOTOR_SHARE)] * self.n_knots,
             constraints=arrives,
             options={"maxiter": iterations},
-        ).x
+        )
+        knots = result.x
         for _ in range(NEWTON_STEPS):  # SLSQP may run out of iterations a little short of arriving
-            left, slopes = with_slopes(*found)[1]
-            found = np.clip(found - np.linalg.pinv(np.nan_to_num(slopes)) @ left, -RESERVE, RESERVE)
-        cost, left = self.outcomes(found)
-        return (float(cost) if np.abs(left).max() < ARRIVED else np.inf), found
+            here = linearise(*knots)
+            correction = np.linalg.pinv(np.nan_to_num(here.modes_jacobian)) @ here.modes
+            knots = np.clip(knots - correction, -MOTOR_SHARE, MOTOR_SHARE)
+        cost, modes = self.outcomes(knots)
+        arrived = np.abs(modes).max() < ARRIVED
+        return _Plan(float(cost) if arrived else np.inf, knots)
+
+
+def _best_of_each_length(shootings: list[_Shooting], guesses: int, rng: np.random.Generator) -> list[_Plan]:
+    plans = []
+    for index in rng.integers(len(shootings), size=guesses):
+        shooting = shootings[index]
+        plans.append(shooting.improve(shooting.guess(rng), iterations=50))
+    best = {}
+    for plan in sorted(plans, key=lambda plan: -plan.cost):  # so a better one replaces a worse
+        if plan.cost < np.inf:
+            best[len(plan.knots)] = plan
+    return list(best.values())
+
+
+def _lengthen(plan: _Plan, shootings: list[_Shooting]) -> _Plan:
+    """A short plan pays for ending early, so it goes on to the full length, two knots at a time."""
+    every_other = shootings[::-2]  # from the longest down
+    for shooting in reversed(every_other):
+        if shooting.n_knots >= len(plan.knots):
+            plan = shooting.improve(plan.knots, iterations=100)
+    return plan
 
 
 def plan_thriftily(
     task: ChainSwingUp, scales: Scales, seconds: float, guesses: int, rng: np.random.Generator
 ) -> np.ndarray:
     """An action for each step of `seconds`, after which the chain all but coasts to upright."""
-    coarse, longest = dataclasses.replace(task, dt=SEARCH_DT, substeps=2), round(seconds / KNOT_SECONDS)
-    shots = [_Shot(coarse, scales, count) for count in range(round(SHORTEST * longest), longest + 1)]
-    tried = []
-    for index in rng.integers(len(shots), size=guesses):
-        tried.append(shots[index].improved(shots[index].guess(rng), iterations=50))
-    # A short plan pays for ending early, so the best of each length goes on, a few knots longer at a time.
-    best = {len(knots): knots for cost, knots in sorted(tried, key=lambda pair: -pair[0]) if cost < np.inf}
-    finished = []
-    for count, knots in best.items():
-        for shot in shots[::-2][::-1]:
-            if len(shot.spline) >= count:
-                cost, knots = shot.improved(knots, iterations=100)
-        finished.append((cost, knots))
-    fine = _Shot(task, scales, longest)
-    for _, knots in sorted(finished, key=lambda pair: pair[0]):
-        cost, knots = fine.improved(knots, iterations=30)
-        if cost < np.inf:
-            return knots @ fine.spline
+    most_knots = round(seconds / KNOT_SECONDS)
+    fewest_knots = round(SHORTEST * most_knots)
+    coarse_task = dataclasses.replace(task, dt=SEARCH_DT, substeps=2)
+    shootings = [_Shooting(coarse_task, scales, n_knots) for n_knots in range(fewest_knots, most_knots + 1)]
+    plans = [_lengthen(plan, shootings) for plan in _best_of_each_length(shootings, guesses, rng)]
+
+    fine = _Shooting(task, scales, most_knots)
+    for plan in sorted(plans, key=lambda plan: plan.cost):
+        refined = fine.improve(plan.knots, iterations=30)
+        if refined.cost < np.inf:
+            return refined.knots @ fine.basis
     raise ValueError(
         f"found no swing-up of {seconds} s; raise plan_seconds or plan_guesses, or take a stronger motor"
     )
