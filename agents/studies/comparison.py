@@ -2,62 +2,126 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from agents.recipes.env_ids import check_episodes_end, find_env
+from agents.recipes.env_ids import RefusedError, check_episodes_end, find_env
 from agents.recipes.recipe import Recipe
 from agents.studies import measures
-from agents.studies.labels import name_in, pair_label
+from agents.studies.labels import env_label, name_in, pair_label, variant_label
 from agents.studies.measures import each, median_interval
-from agents.studies.records import Record
-from agents.studies.report import markdown_table, summary_table
+from agents.studies.records import Record, Records
+from agents.studies.report import NO_VERDICT, markdown_table, summary_table, with_overshoot
 from agents.studies.runner import Results, grid
 from agents.studies.study import Study
 
+CANNOT_RUN = "cannot run"
 
-def _outcome(runs: list[Record]) -> str:
-    score = median_interval(each(measures.greedy_return, runs))
-    solved = sum(map(measures.ends_solved, runs))
-    return f"{score}; {solved}/{len(runs)} solved" if measures.have_verdicts(runs) else score
+
+class Misfit(NamedTuple):
+    """A recipe that refuses an env's id, and so has no variant on it."""
+
+    name: str
+    env_id: str
+    reason: str
 
 
 @dataclass(frozen=True)
 class Comparison(Study):
-    """Its variants have a `pair_label` each. One that cannot be built is noted, and is no failure."""
+    """A study whose variants have a `pair_label` each. One that cannot be built is noted, and is no failure.
 
-    def _failures(self, results: Results) -> dict[tuple[str, int], str]:
-        return {run: error for run, error in results.failures.items() if run[0] not in results.refusals}
+    :param misfits: the pairs that are known beforehand not to run
+    """
+
+    misfits: Sequence[Misfit] = ()
+
+    def _results(self, folder: Path, workers: int | None, scheduler: str | None) -> Results:
+        results = super()._results(folder, workers, scheduler)
+        results.failures = {
+            (label, seed): error
+            for (label, seed), error in results.failures.items()
+            if label not in results.refusals
+        }
+        for misfit in self.misfits:
+            label = pair_label(misfit.name, misfit.env_id)
+            results.records[label] = []
+            results.refusals[label] = misfit.reason
+        return results
 
     def _tables(self, results: Results) -> list[str]:
         records = results.finished()
         tables = [self._side_by_side(results)]
         if records:
-            tables += [markdown_table(self._COSTS, [self._costs(*item) for item in records.items()])]
-            tables += [summary_table(records, self.variants)]
+            tables.append(self._costs(records))
+            tables.append(summary_table(records, self.variants))
         if results.refusals:
-            tables += [markdown_table(["cannot run", "why"], list(results.refusals.items()))]
+            tables.append(self._refusals(results))
         return tables
 
-    _COSTS = ("variant", "steps", "CPU seconds", "first solved at step", "first solved at CPU second")
-
-    @staticmethod
-    def _costs(label: str, runs: list[Record]) -> list[str]:
-        spent = [median_interval(each(measure, runs)) for measure in (measures.steps, measures.seconds)]
-        if not measures.have_verdicts(runs):
-            return [label, *spent, "no verdict", "no verdict"]
-        at_step = each(lambda run: measures.first_solved(run, "timesteps"), runs)
-        at_second = each(lambda run: measures.first_solved(run, "seconds"), runs)
-        return [label, *spent, median_interval(at_step), median_interval(at_second)]
-
     def _side_by_side(self, results: Results) -> str:
-        rows: dict[str, dict[str, str]] = {}
+        """A row for each env, and a column for each recipe."""
+        cells: dict[tuple[str, str], str] = {}
         for label, recipe in self.variants.items():
-            runs, name = results.records[label], name_in(label, recipe)
-            cell = _outcome(runs) if runs else "cannot run" if label in results.refusals else "failed"
-            rows.setdefault(recipe.env_id, {})[name] = cell
-        names = list(dict.fromkeys(name for row in rows.values() for name in row))
-        cells = [[env_id, *(row.get(name, "") for name in names)] for env_id, row in rows.items()]
-        return markdown_table(["final greedy return", *names], cells)
+            if results.records[label]:
+                cell = self._outcome(results.records[label])
+            else:
+                cell = CANNOT_RUN if label in results.refusals else "failed"
+            cells[env_label(recipe), name_in(label, recipe)] = cell
+        for misfit in self.misfits:
+            cells[misfit.env_id, misfit.name] = CANNOT_RUN
+        envs = dict.fromkeys(env for env, _ in cells)
+        names = dict.fromkeys(name for _, name in cells)
+        rows = [[env, *(cells.get((env, name), "") for name in names)] for env in envs]
+        return markdown_table(["final greedy return", *names], rows)
+
+    def _outcome(self, runs: list[Record]) -> str:
+        cell = median_interval(each(measures.greedy_return, runs))
+        if measures.have_verdicts(runs):
+            cell += f"; {each(measures.ends_solved, runs).sum()}/{len(runs)} solved"
+        # With a budget in seconds, the next table has the seconds that were really taken.
+        return with_overshoot(cell, runs) if self.seconds is None else cell
+
+    def _costs(self, records: Records) -> str:
+        rows = []
+        for label, runs in records.items():
+            steps = median_interval(each(measures.steps, runs))
+            seconds = median_interval(each(measures.seconds, runs))
+            steps_to_solve = seconds_to_solve = NO_VERDICT
+            if measures.have_verdicts(runs):
+                steps_to_solve = median_interval(each(measures.steps_to_solve, runs))
+                seconds_to_solve = median_interval(each(measures.seconds_to_solve, runs))
+            variant = variant_label(label, self.variants[label])
+            rows.append([variant, steps, seconds, steps_to_solve, seconds_to_solve])
+        header = ["variant", "steps", "CPU seconds", "first solved at step", "first solved at CPU second"]
+        return markdown_table(header, rows)
+
+    def _refusals(self, results: Results) -> str:
+        rows = []
+        for label, reason in results.refusals.items():
+            recipe = self.variants.get(label)  # a misfit has none
+            rows.append([variant_label(label, recipe) if recipe else label, reason])
+        return markdown_table([CANNOT_RUN, "why"], rows)
+
+
+def _by_name(recipes: Sequence[str] | Mapping[str, str | Recipe]) -> Mapping[str, str | Recipe]:
+    if isinstance(recipes, str) or not recipes:
+        raise ValueError(f"recipes must be a list of names, or a dict of labels and recipes; got {recipes!r}")
+    if isinstance(recipes, Mapping):
+        return recipes
+    if not all(isinstance(recipe, str) for recipe in recipes):
+        raise TypeError('a Recipe needs a label: pass a dict, as in {"ppo": "ppo", "mine": recipe}')
+    return {recipe: recipe for recipe in recipes}
+
+
+def _pairs(
+    name: str, recipe: str | Recipe, choices: Mapping[str, Sequence[Any]], fixed: Mapping[str, Any]
+) -> dict[str, Recipe]:
+    """One recipe's `grid`, with a `pair_label` for each variant."""
+    variants = {}
+    for chosen, variant in grid(recipe, choices, fixed).items():
+        full_name = f"{name}, {chosen}" if choices else name
+        variants[pair_label(full_name, variant.env_id)] = variant
+    return variants
 
 
 def compare(
@@ -69,17 +133,21 @@ def compare(
     choices: Mapping[str, Sequence[Any]] | None = None,
     fixed: Mapping[str, Any] | None = None,
 ) -> Comparison:
-    """Each recipe on each env, or on its own if none is given. `choices` and `fixed` are as in `grid`.
+    """A study of each recipe on each env. Its report says of a pair that does not fit that it cannot run.
 
-    All are evaluated equally often, unless those two say otherwise.
+    Every run is evaluated after each twentieth of its steps, unless an override sets `evaluate_every`.
+
+    :param name: the study's, as in `Study`
+    :param recipes: names of our recipes, or a dict from labels to names or to `Recipe` objects
+    :param envs: their ids. Without any, each recipe runs on its own env
+    :param seeds: those to run each pair on
+    :param seconds: the same budget of CPU time for all. For the same steps, give `total_timesteps` in `fixed`
+    :param choices: values to try in every recipe, as in `grid`
+    :param fixed: overrides for every recipe, as in `grid`
     """
-    choices, fixed = choices or {}, fixed or {}
-    if isinstance(recipes, str) or not recipes:
-        raise ValueError(f"recipes must be a list of names, or a dict of labels and recipes; got {recipes!r}")
-    if not isinstance(recipes, Mapping):
-        if not all(isinstance(recipe, str) for recipe in recipes):
-            raise TypeError('a Recipe needs a label: pass a dict, as in {"ppo": "ppo", "mine": recipe}')
-        recipes = {recipe: recipe for recipe in recipes}
+    recipes = _by_name(recipes)
+    choices = choices or {}
+    fixed = fixed or {}
     if isinstance(envs, str):
         raise TypeError(f"envs must be a list of ids, got {envs!r}")
     overridden = {*choices, *fixed}
@@ -89,11 +157,20 @@ def compare(
         raise ValueError("give a budget in steps or in seconds, not both")
     if "evaluate_every" not in overridden:
         fixed = {**fixed, "evaluate_every": None}
-    variants = {}
-    for on_env in [{"env_id": find_env(env_id)} for env_id in envs] or [{}]:
+
+    variants: dict[str, Recipe] = {}
+    misfits = []
+    if not envs:
         for label, recipe in recipes.items():
-            for chosen, variant in grid(recipe, choices, {**fixed, **on_env}).items():
-                if on_env:
-                    check_episodes_end(variant)
-                variants[pair_label(f"{label}, {chosen}" if choices else label, variant.env_id)] = variant
-    return Comparison(name, variants, seeds, seconds=seconds)
+            variants |= _pairs(label, recipe, choices, fixed)
+    for env_id in map(find_env, envs):
+        for label, recipe in recipes.items():
+            try:
+                pairs = _pairs(label, recipe, choices, {**fixed, "env_id": env_id})
+            except RefusedError as refusal:
+                misfits.append(Misfit(label, env_id, str(refusal)))
+                continue
+            for variant in pairs.values():
+                check_episodes_end(variant)
+            variants |= pairs
+    return Comparison(name, variants, seeds, seconds=seconds, misfits=misfits)

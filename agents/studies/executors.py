@@ -22,18 +22,22 @@ class Cores:
         self._workers: dict[int, Worker] = {}
 
     def has_current(self, record: Record) -> bool:
+        """Whether a new worker would run what made the record."""
         return provenance.is_current(record.versions, record.sources)
 
     def other_code(self, record: Record) -> list[str]:
+        """Always empty, since the workers have this machine's files."""
         return []
 
     def run(self, jobs: Mapping[str, bytes]) -> Iterator[tuple[str, Outcome]]:
+        """Each job's name and outcome, as it finishes."""
         names = {self._threads.submit(self._run_one, job): name for name, job in jobs.items()}
         for future in as_completed(names):
             yield names[future], future.result()
 
     def _run_one(self, job: bytes) -> Outcome:
-        if (thread := threading.get_ident()) not in self._workers:
+        thread = threading.get_ident()
+        if thread not in self._workers:
             self._workers[thread] = Worker()
         return self._workers[thread].run(job)
 
@@ -44,19 +48,28 @@ class Cores:
 
 
 class Cluster:
+    """The workers of a Dask scheduler. It has the methods of `Cores`."""
+
     def __init__(self, scheduler: str) -> None:
         from distributed import Client
 
-        self._client, self._study = Client(scheduler, set_as_default=False), uuid.uuid4().hex
+        self._client = Client(scheduler, set_as_default=False)
+        self._study_id = uuid.uuid4().hex
 
     def has_current(self, record: Record) -> bool:
         """Whether any of the cluster's machines would run what made the record."""
-        ask = functools.partial(provenance.is_current, record.versions, record.sources)
+        is_current = functools.partial(provenance.is_current, record.versions, record.sources)
         try:
-            places = [
-                {"workers": [address], "allow_other_workers": True} for address in self._client.nthreads()
-            ]
-            return any(self._client.submit(ask, pure=False, **place).result() for place in places or [{}])
+            addresses = list(self._client.nthreads())
+            if not addresses:  # wait for the first worker to join
+                return self._client.submit(is_current, pure=False).result()
+            for address in addresses:
+                answer = self._client.submit(
+                    is_current, pure=False, workers=[address], allow_other_workers=True
+                )
+                if answer.result():
+                    return True
+            return False
         except Exception:  # `run` will meet the same trouble, and report it
             return False
 
@@ -65,12 +78,15 @@ class Cluster:
         return provenance.differing_sources(record.sources)
 
     def run(self, jobs: Mapping[str, bytes]) -> Iterator[tuple[str, Outcome]]:
+        """Each job's name and outcome, as it finishes."""
         import distributed
 
         waiting = dict(jobs)
         try:
-            submit = self._client.submit
-            names = {submit(_run_on_dask, self._study, job, pure=False): name for name, job in jobs.items()}
+            names = {
+                self._client.submit(_run_on_dask, self._study_id, job, pure=False): name
+                for name, job in jobs.items()
+            }
             for future in distributed.as_completed(names, loop=self._client.loop):
                 outcome = explain(future.exception()) if future.status == "error" else future.result()
                 del waiting[names[future]]
@@ -86,11 +102,12 @@ class Cluster:
 _dask_thread = threading.local()
 
 
-def _run_on_dask(study: str, job: bytes) -> Outcome:
+def _run_on_dask(study_id: str, job: bytes) -> Outcome:
     """Dask's own process outlives a study, and would keep old modules; so it too hands runs to a `Worker`."""
     multiprocessing.current_process().daemon = False  # as Dask starts it, it may have no children
-    if getattr(_dask_thread, "study", None) != study:
+    if getattr(_dask_thread, "study_id", None) != study_id:
         if hasattr(_dask_thread, "worker"):
             _dask_thread.worker.close()
-        _dask_thread.study, _dask_thread.worker = study, Worker()
+        _dask_thread.study_id = study_id
+        _dask_thread.worker = Worker()
     return _dask_thread.worker.run(job)

@@ -22,22 +22,26 @@ Sources = dict[str, list[str]]  # for each module, its file, and that file's has
 _LIBRARY = "library"  # noted too, in case a copy of the user's own comes to hide it
 _OURS = {"agents", "pendulum_envs"}
 _NO_PART_IN_A_RUN = {
-    "__main__",
-    "_remote_module_non_scriptable",
-}  # the worker's loop; a scratch file of torch's
+    "__main__",  # the worker's loop
+    "_remote_module_non_scriptable",  # a scratch file of torch's
+}
 
 
 def loaded_versions() -> dict[str, str]:
+    """The version of each library that this process has imported."""
     packages = {name.partition(".")[0] for name in list(sys.modules)}
     libraries = {library for package in packages for library in _libraries_by_package().get(package, [])}
     return {name: _version(name) for name in sorted(libraries)}
 
 
 def loaded_sources(process_start: float) -> Sources:
+    """What this process has imported. `process_start` tells which files were edited since."""
     sources = {}
     for module in list(sys.modules.values()):
-        facts = getattr(module, "__dict__", {})  # a lazy module would answer `getattr` by importing more
-        name, file = facts.get("__name__", ""), facts.get("__file__")
+        # Through its dict, since a lazy module would answer `getattr` by importing more.
+        attributes = getattr(module, "__dict__", {})
+        name = attributes.get("__name__", "")
+        file = attributes.get("__file__")
         if not (isinstance(file, str) and Path(file).is_file()):
             continue
         if _is_source(name, file):
@@ -49,18 +53,23 @@ def loaded_sources(process_start: float) -> Sources:
 
 def is_current(versions: Mapping[str, str], sources: Sources) -> bool:
     """Whether a new process on this machine would load these very libraries and files."""
-    return (
-        bool(sources)
-        and all(_version(name) == version for name, version in versions.items())
-        and all(_digest(name, _find(name) or file) == digest for name, (file, digest) in sources.items())
-    )
+    if not sources:  # nothing says which code it was
+        return False
+    if any(_version(name) != version for name, version in versions.items()):
+        return False
+    return all(_digest(name, _find(name) or file) == digest for name, (file, digest) in sources.items())
 
 
 def differing_sources(sources: Sources) -> list[str]:
     """The modules of which this machine has another text."""
-    theirs = {name: digest for name, (_, digest) in sources.items() if digest != _LIBRARY}
-    ours = {name: _digest(name, file) for name in theirs if (file := _find(name))}
-    return [name for name, digest in ours.items() if digest not in (theirs[name], _LIBRARY)]
+    differing = []
+    for name, (_, digest) in sources.items():
+        if digest == _LIBRARY:
+            continue
+        file = _find(name)
+        if file and _digest(name, file) not in (digest, _LIBRARY):
+            differing.append(name)
+    return differing
 
 
 def _digest(module: str, file: str) -> str:
@@ -81,7 +90,7 @@ def _version(library: str) -> str:
 
 @functools.cache
 def _changes_without_a_release(package: str) -> bool:
-    """As does a package that was installed from a folder or a repository."""
+    """Whether it is ours, or was installed from a folder or a repository. Its version then says little."""
     libraries = map(importlib.metadata.distribution, _libraries_by_package().get(package, []))
     return package in _OURS or any(library.read_text("direct_url.json") for library in libraries)
 
@@ -92,6 +101,7 @@ def _library_folders() -> tuple[str, ...]:
 
 
 def _is_source(module: str, file: str) -> bool:
+    """Whether the module is noted by its hash, and not by a version."""
     package = module.partition(".")[0]
     if package in _NO_PART_IN_A_RUN or package in sys.stdlib_module_names:
         return False
@@ -108,14 +118,17 @@ def _find(module: str) -> str | None:
     except ValueError:
         return None
     for name in inner:
-        spec = spec and PathFinder.find_spec(name, list(spec.submodule_search_locations or []))
+        if spec is None:
+            break
+        spec = PathFinder.find_spec(name, list(spec.submodule_search_locations or []))
     return spec.origin if spec else None
 
 
 def _hash(file: str) -> str:
     if not Path(file).is_file():
         return "missing"
-    return hashlib.sha256(Path(file).read_bytes().replace(b"\r\n", b"\n")).hexdigest()[:16]
+    text = Path(file).read_bytes().replace(b"\r\n", b"\n")  # the same on Windows
+    return hashlib.sha256(text).hexdigest()[:16]
 
 
 @functools.cache

@@ -14,41 +14,76 @@ from agents.common.storage import FORMAT_VERSION, check_format_version, reading,
 
 @dataclass
 class Record:
+    """What one run of a study leaves.
+
+    :param seed: the run's
+    :param settings: its recipe as plain JSON, with the algorithm's defaults filled in
+    :param versions: of Python, and of the libraries that the run loaded
+    :param episodes: a row for each training episode: `episode`, `timesteps`, `return` and `length`
+    :param evaluations: a row for each evaluation: `episode`, `timesteps`, CPU `seconds` of training,
+        `return`, `solved_share` and `solved`
+    :param arrays: the `heights` and `actions` of each evaluation's first episode, and whatever the study's
+        probe measured
+    :param error: why the run stopped early, if it diverged
+    :param sources: the file and the hash of each module that the run loaded. The oldest records have none
+    """
+
     seed: int
     settings: dict[str, Any]
     versions: dict[str, str]
     episodes: pd.DataFrame
     evaluations: pd.DataFrame
-    # `heights` and `actions` of each evaluation's first episode, and whatever the probe measured
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
-    error: str | None = None  # why it stopped early, if it diverged
-    # See provenance.py. The oldest records have none.
+    error: str | None = None
     sources: dict[str, list[str]] = field(default_factory=dict)
 
     def to_bytes(self) -> bytes:
         """Plain JSON and arrays, which any version of pandas and NumPy can read."""
-        facts = {name: getattr(self, name) for name in ("seed", "settings", "versions", "error", "sources")}
-        tables = {name: getattr(self, name).to_dict("list") for name in ("episodes", "evaluations")}
-        text, file = json.dumps({"format_version": FORMAT_VERSION, **facts, **tables}), io.BytesIO()
-        np.savez_compressed(file, record=np.frombuffer(text.encode(), np.uint8), **self.arrays)  # type: ignore[arg-type]
+        fields = {
+            "format_version": FORMAT_VERSION,
+            "seed": self.seed,
+            "settings": self.settings,
+            "versions": self.versions,
+            "error": self.error,
+            "sources": self.sources,
+            "episodes": self.episodes.to_dict("list"),
+            "evaluations": self.evaluations.to_dict("list"),
+        }
+        text = np.frombuffer(json.dumps(fields).encode(), np.uint8)
+        file = io.BytesIO()
+        np.savez_compressed(file, record=text, **self.arrays)  # type: ignore[arg-type]
         return file.getvalue()
 
     def save(self, path: Path) -> None:
+        """Write the record. A file that is there stays whole until the new one is.
+
+        :param path: of the `.npz` file
+        """
         with replacing(path) as file:
             file.write(self.to_bytes())
 
     @classmethod
     def load(cls, path: str | Path) -> "Record":
-        return cls.from_bytes(Path(path).read_bytes(), path)
+        """Read a record.
+
+        :param path: of its `.npz` file
+        """
+        return cls.from_bytes(Path(path).expanduser().read_bytes(), path)
 
     @classmethod
-    def from_bytes(cls, content: bytes, path: object = "a worker's record") -> "Record":
-        with reading(path):
+    def from_bytes(cls, content: bytes, source: str | Path = "a worker's record") -> "Record":
+        """The record that `to_bytes` was called on.
+
+        :param content: what that returned
+        :param source: what an error calls it
+        """
+        with reading(source):
             arrays = dict(np.load(io.BytesIO(content)))
-            facts = json.loads(arrays.pop("record").tobytes())
-        check_format_version(facts.pop("format_version"), path)
-        tables = {name: pd.DataFrame(facts[name]) for name in ("episodes", "evaluations")}
-        return cls(**facts | tables, arrays=arrays)
+            fields = json.loads(arrays.pop("record").tobytes())
+        check_format_version(fields.pop("format_version"), source)
+        fields["episodes"] = pd.DataFrame(fields["episodes"])
+        fields["evaluations"] = pd.DataFrame(fields["evaluations"])
+        return cls(**fields, arrays=arrays)
 
 
 Records = dict[str, list[Record]]  # by the variants' labels

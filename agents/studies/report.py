@@ -1,9 +1,7 @@
 """The tables that every study gets."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -11,72 +9,114 @@ from agents.common.storage import if_writable, replacing
 from agents.recipes.recipe import Recipe
 from agents.runs.curve_notes import training_note
 from agents.studies import measures
-from agents.studies.measures import each, median_interval
+from agents.studies.escaping import csv_cell, markdown_cell
+from agents.studies.labels import env_label, variant_label
+from agents.studies.measures import SEEDS_FOR_95, Claim, Measurement, each, median_interval
 from agents.studies.records import Record, Records
 
-_COLUMNS = [
-    "last 100 training episodes",
-    "final greedy return",
-    "first solved at episode",
-    "solved at the end",
-]
-_MEASURES = (measures.last_mean, measures.greedy_return, measures.first_solved, measures.ends_solved)
+NO_VERDICT = "no verdict"
+
+# The columns that the summary and runs.csv share.
+_TRAINING = "last 100 training episodes"
+_GREEDY = "final greedy return"
+_FIRST_SOLVED = "first solved at episode"
+_ENDS_SOLVED = "solved at the end"
 
 
 def markdown_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    def line(cells: Sequence[object]) -> str:
-        texts = (re.sub(r"([\\|<`*]|(?<=\])\()", r"\\\1", " ".join(str(cell).split())) for cell in cells)
-        return f"| {' | '.join(texts)} |\n"
-
-    return line(header) + line(["---"] * len(header)) + "".join(map(line, rows))
+    """A table whose cells show their text as it is."""
+    lines = [header, ["---"] * len(header), *rows]
+    return "".join(f"| {' | '.join(map(markdown_cell, cells))} |\n" for cells in lines)
 
 
 def caption(records: Records) -> str:
-    if min(map(len, records.values())) >= measures.SEEDS_FOR_95:
-        return "Medians and shares over seeds, with 95% intervals."
-    return (
-        f"Medians and shares over seeds. Below {measures.SEEDS_FOR_95} seeds, a median comes with the whole "
-        "range and the chance that it covers the true median. The other intervals are exact, at 0.95."
-    )
+    """What the figures in the tables are, and how often their intervals hold."""
+    counts = sorted({len(runs) for runs in records.values()})
+    intervals = []
+    for count in counts:
+        if 1 < count < SEEDS_FOR_95:
+            coverage = measures.range_coverage(count)
+            intervals.append(
+                f"the range of the {count} seeds, which covers the true median {coverage:.0%} of the time"
+            )
+    if counts[-1] >= SEEDS_FOR_95:
+        intervals.append("a 95% interval")
+    if intervals:
+        medians = f"A figure is the median over seeds. Its brackets hold {', or '.join(intervals)}."
+    else:
+        medians = "Each figure is from one seed."
+    return f"{medians} The brackets after a count of seeds hold the exact 95% interval of its share."
+
+
+def with_overshoot(cell: str, runs: list[Record]) -> str:
+    """A cell of scores, which says so if any came after more steps than the budget.
+
+    Most algorithms finish the rollout that they are in, and a batch steps all its envs at once.
+    """
+    budget = runs[0].settings["total_timesteps"]
+    taken = each(measures.steps, runs)
+    if not (taken > budget).any():
+        return cell
+    most = taken[taken > budget].max()
+    up_to = "" if (taken == most).all() else "up to "
+    return f"{cell}; after {up_to}{most:,.0f} steps, over the budget of {budget:,}"
+
+
+def _summary_row(label: str, runs: list[Record], recipe: Recipe) -> list[str]:
+    training = median_interval(each(measures.last_mean, runs), missing="no episode ended")
+    note = training_note(recipe)
+    if note:
+        training += f"; {note}"
+    greedy = with_overshoot(median_interval(each(measures.greedy_return, runs)), runs)
+    first_solved = ends_solved = NO_VERDICT
+    if measures.have_verdicts(runs):
+        first_solved = median_interval(each(measures.first_solved, runs))
+        ends_solved = measures.share_interval(each(measures.ends_solved, runs))
+    return [variant_label(label, recipe), training, greedy, first_solved, ends_solved]
 
 
 def summary_table(records: Records, recipes: Mapping[str, Recipe]) -> str:
-    rows = []
-    for label, runs in records.items():
-        last, greedy, first, solved = (each(measure, runs) for measure in _MEASURES)
-        returns = [median_interval(last, missing="no episode ended"), median_interval(greedy)]
-        if note := training_note(recipes[label]):
-            returns[0] += f"; {note}"
-        if measures.have_verdicts(runs):
-            rows.append([label, *returns, median_interval(first), measures.share_interval(solved)])
-        else:
-            rows.append([label, *returns, "no verdict", "no verdict"])
-    return markdown_table(["variant", *_COLUMNS], rows)
+    """A row for each variant."""
+    rows = [_summary_row(label, runs, recipes[label]) for label, runs in records.items()]
+    return markdown_table(["variant", _TRAINING, _GREEDY, _FIRST_SOLVED, _ENDS_SOLVED], rows)
 
 
-def _measured(run: Record, judged: bool) -> dict[str, Any]:
-    cells = [measure(run) for measure in _MEASURES]
-    return dict(zip(_COLUMNS, cells if judged else [*cells[:2], None, None], strict=True))
+def analysis_tables(rows: Sequence[Measurement | Claim]) -> list[str]:
+    """A table of the measurements among `rows` and one of the claims, where there are any."""
+    measurements = [row for row in rows if isinstance(row, Measurement)]
+    claims = [row for row in rows if not isinstance(row, Measurement)]
+    tables = []
+    if measurements:
+        tables.append(markdown_table(Measurement._fields, measurements))
+    if claims:
+        tables.append(markdown_table(Claim._fields, claims))
+    return tables
 
 
 def save_runs_csv(
-    path: Path, records: Records, recipes: Mapping[str, Recipe], files: dict[tuple[str, int], Path]
+    path: Path, records: Records, recipes: Mapping[str, Recipe], files: Mapping[tuple[str, int], Path]
 ) -> None:
-    rows = [
-        {
-            "variant": re.sub(r"^(?=\s*[=+\-@])", "'", label),  # or a spreadsheet would run it as a formula
-            "seed": run.seed,
-            **_measured(run, measures.have_verdicts(runs)),
-            "seconds": measures.seconds(run),
-            "error": run.error,
-            "record": files[label, run.seed].name,
-            "env": recipes[label].env_id,
-            "steps": measures.steps(run),
-            "total_timesteps": run.settings["total_timesteps"],
-            "training episodes": training_note(recipes[label]),
-        }
-        for label, runs in records.items()
-        for run in runs
-    ]
+    """A row for each run."""
+    rows = []
+    for label, runs in records.items():
+        recipe = recipes[label]
+        judged = measures.have_verdicts(runs)
+        for run in runs:
+            row = {
+                "variant": variant_label(label, recipe),
+                "seed": run.seed,
+                _TRAINING: measures.last_mean(run),
+                _GREEDY: measures.greedy_return(run),
+                _FIRST_SOLVED: measures.first_solved(run) if judged else None,
+                _ENDS_SOLVED: measures.ends_solved(run) if judged else None,
+                "seconds": measures.seconds(run),
+                "error": run.error,
+                "record": files[label, run.seed].name,
+                "env": env_label(recipe),
+                "steps": measures.steps(run),
+                "total_timesteps": run.settings["total_timesteps"],
+                "training episodes": training_note(recipe),
+            }
+            rows.append({column: csv_cell(value) for column, value in row.items()})
     with if_writable(path), replacing(path) as file:
         pd.DataFrame(rows).to_csv(file, index=False)

@@ -28,40 +28,46 @@ def explain(error: BaseException) -> str:
 
 
 class Worker:
+    """Runs pickled jobs in a child process, and starts another if that one crashes."""
+
     def __init__(self) -> None:
-        # Nothing is ever sent. The system closes our end when we die, however we die.
-        self._its_end, self._our_end = multiprocessing.Pipe(duplex=False)
+        # Nothing is ever sent. However this process dies, the system closes its end, and the child sees that.
+        self._child_end, self._parent_end = multiprocessing.Pipe(duplex=False)
         self._start()
 
     def _start(self) -> None:
-        self._started = time.time()
+        self._start_time = time.time()
         self._process = loky.ProcessPoolExecutor(
-            1, timeout=_IDLE_SECONDS, initializer=_end_with_parent, initargs=(self._its_end,), env=_ONE_THREAD
+            1,
+            timeout=_IDLE_SECONDS,
+            initializer=_end_with_parent,
+            initargs=(self._child_end,),
+            env=_ONE_THREAD,
         )
 
     def run(self, job: bytes) -> Outcome:
         try:
-            return self._process.submit(_do, job, self._started).result()
+            return self._process.submit(_run_job, job, self._start_time).result()
         except BrokenExecutor as crash:
             self._start()
             return explain(crash)
 
     def close(self) -> None:
         self._process.shutdown(kill_workers=True)
-        self._our_end.close()
-        self._its_end.close()
+        self._parent_end.close()
+        self._child_end.close()
 
 
-def _end_with_parent(lifeline: Connection) -> None:
+def _end_with_parent(pipe: Connection) -> None:
     def wait() -> None:
         with contextlib.suppress(EOFError, OSError):
-            lifeline.recv_bytes()
+            pipe.recv_bytes()
         os._exit(1)
 
     threading.Thread(target=wait, daemon=True).start()
 
 
-def _do(job: bytes, process_start: float) -> Outcome:
+def _run_job(job: bytes, process_start: float) -> Outcome:
     try:
         record = pickle.loads(job)()
         record.versions |= provenance.loaded_versions()

@@ -25,7 +25,8 @@ BEST = (
 
 
 def _variants() -> dict[str, Recipe]:
-    best, variants = {RECIPES[name].env_id: RECIPES[name] for name in BEST}, {}
+    best = {RECIPES[name].env_id: RECIPES[name] for name in BEST}
+    variants = {}
     for env_id in TASKS:
         for name, recipe in baselines.RECIPES.items():
             variants[pair_label(name, env_id)] = recipe.replace(env_id=env_id)

@@ -1,34 +1,28 @@
 """Studies of our own agents: the defaults, paper 1's open questions, other tasks, and the chains."""
 
-from collections.abc import Iterable
 from pathlib import Path
-
-import numpy as np
 
 from agents.autoencoder.state_buffer import SELECTIONS
 from agents.recipes.catalogue import RECIPES
 from agents.studies.measures import (
     FIVE_SEEDS,
     TEN_SEEDS,
-    Claim,
+    Measurement,
     each,
     first_solved,
     greedy_return,
     median_interval,
     share_interval,
-    target_met,
 )
 from agents.studies.records import Record, Records
 from agents.studies.study import Study
 
-_NGNET, _AE = RECIPES["ngnet"], RECIPES["ae"]
+_NGNET = RECIPES["ngnet"]
+_AE = RECIPES["ae"]
 
 
-def _nine_in_ten(target: str, flags: Iterable[bool], beside: str = "") -> Claim:
-    flags = list(flags)
-    return Claim(
-        f"{target}, in 9 seeds of 10", share_interval(flags) + beside, target_met(np.mean(flags) >= 0.9)
-    )
+def _return_at_1000(record: Record) -> float:
+    return greedy_return(record, episode=1000)
 
 
 def _stays_solved(record: Record) -> bool:
@@ -36,21 +30,19 @@ def _stays_solved(record: Record) -> bool:
     return not record.error and len(later) > 0 and bool(later.all())
 
 
-def _analyse_defaults(records: Records, _folder: Path) -> list[Claim]:
-    ngnet, ae = (each(lambda run: greedy_return(run, 1000), records[name]) for name in ("ngnet", "ae"))
+def _analyse_defaults(records: Records, _folder: Path) -> list[Measurement]:
+    ngnet = records["ngnet"]
+    ae = records["ae"]
+    dqn = records["dqn"]
     return [
-        _nine_in_ten("ngnet is solved by episode 500", each(first_solved, records["ngnet"]) <= 500),
-        Claim(
-            "ngnet's median is -120 or better at episode 1,000",
-            median_interval(ngnet),
-            target_met(np.median(ngnet) >= -120),
+        Measurement("ngnet: solved by episode 500", share_interval(each(first_solved, ngnet) <= 500)),
+        Measurement("ngnet: greedy return at episode 1,000", median_interval(each(_return_at_1000, ngnet))),
+        Measurement("ae: greedy return at episode 1,000", median_interval(each(_return_at_1000, ae))),
+        Measurement(
+            "ae: solved at every evaluation from episode 1,000 on", share_interval(each(_stays_solved, ae))
         ),
-        _nine_in_ten("ae is at -130 or better at episode 1,000", ae >= -130, f"; {median_interval(ae)}"),
-        _nine_in_ten(
-            "ae is solved at every 100th episode from 1,000 to 2,000", map(_stays_solved, records["ae"])
-        ),
-        _nine_in_ten("dqn is solved by episode 250", each(first_solved, records["dqn"]) <= 250),
-        _nine_in_ten("dqn ends at 3,500 or more", each(greedy_return, records["dqn"]) >= 3500),
+        Measurement("dqn: solved by episode 250", share_interval(each(first_solved, dqn) <= 250)),
+        Measurement("dqn: final greedy return", median_interval(each(greedy_return, dqn))),
     ]
 
 
@@ -62,7 +54,6 @@ _OTHER_TASKS = {
     "LunarLanderContinuous-v3": (300_000, 200),
     "Swimmer-v5": (300_000, 100),
 }
-_NO_CURE = {"value_head": False, "trig": False, "refit": False}
 
 STUDIES = [
     Study(
@@ -73,7 +64,7 @@ STUDIES = [
             "dqn": RECIPES["dqn"],
         },
         TEN_SEEDS,
-        "Our default agents against their targets",
+        "Our default agents on the two papers' envs",
         _analyse_defaults,
     ),
     Study(
@@ -93,7 +84,7 @@ STUDIES = [
             "no value head": _AE.replace(value_head=False),
             "no cosine and sine": _AE.replace(trig=False),
             "no refit": _AE.replace(refit=False),
-            "none of the three": _AE.replace(**_NO_CURE),
+            "none of the three": _AE.replace(value_head=False, trig=False, refit=False),
             "PCA": _AE.replace(encoder="pca"),
             "frozen after 100 episodes": _AE.replace(freeze_after=100),
             "frozen untrained": _AE.replace(freeze_after=0),

@@ -1,11 +1,9 @@
 """The autoencoder before other agents: from pixels, against raw frames, and through sensors."""
 
 import functools
-import math
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3 import DQN, PPO, SAC
@@ -24,21 +22,17 @@ from agents.recipes.recipe import Recipe
 from agents.studies.measures import (
     FIVE_SEEDS,
     TEN_SEEDS,
-    Claim,
+    Measurement,
     each,
-    ends_solved,
-    first_solved,
     median_interval,
     seconds,
-    share_interval,
-    target_met,
+    seconds_to_solve,
 )
 from agents.studies.published import pixel_pictures
-from agents.studies.records import Record, Records
+from agents.studies.records import Records
 from agents.studies.study import Study
 
 AE_PIXELS = "ae-pixels"
-TARGET_SECONDS, TARGET_EPISODES, TARGET_SPEED_UP = 120, 2000, 5
 
 
 class _Blurred(BaseFeaturesExtractor):
@@ -53,55 +47,30 @@ class _Blurred(BaseFeaturesExtractor):
         return self.reader(observations)[:, 0]
 
 
-def _seconds_to_solve(record: Record) -> float:
-    return first_solved(record, "seconds")
-
-
-def _seconds_at_least(record: Record) -> float:
-    """One that ended unsolved would have needed more than it had."""
-    return math.inf if record.error else min(_seconds_to_solve(record), seconds(record))
-
-
-def _analyse_pixels(records: Records, folder: Path) -> list[Claim]:
-    runs = records[AE_PIXELS]
-    if pictured := [run.arrays for run in runs if not run.error]:
-        pixel_pictures.save_reconstructions(folder / "reconstructions.png", pictured[0])
-        pixel_pictures.save_code(folder / "code.png", pictured[0])
-    claims, stays = [], each(ends_solved, runs) > 0
-    for measure, target, unit in (
-        (_seconds_to_solve, TARGET_SECONDS, "CPU seconds"),
-        (first_solved, TARGET_EPISODES, "episodes"),
-    ):
-        met = stays & ((values := each(measure, runs)) <= target)
-        claim = f"{AE_PIXELS} is solved within {target:,} {unit} and ends solved, in 9 seeds of 10"
-        claims.append(
-            Claim(claim, f"{share_interval(met)}; {median_interval(values)}", target_met(met.mean() >= 0.9))
-        )
-    return claims
-
-
-def _analyse_raw(records: Records, _folder: Path) -> list[Claim]:
-    ours, claims = np.median(each(_seconds_to_solve, records[AE_PIXELS])), []
+def _analyse_times(records: Records, _folder: Path) -> list[Measurement]:
+    rows = []
     for label, runs in records.items():
-        if label != AE_PIXELS:
-            theirs, solved = (
-                np.median(each(_seconds_at_least, runs)),
-                each(_seconds_to_solve, runs) < math.inf,
-            )
-            measured = (
-                f"{ours:.1f} CPU seconds against at least {theirs:.1f}; {solved.sum()} of {len(runs)} solved"
-            )
-            met = ours < math.inf and theirs >= TARGET_SPEED_UP * ours
-            claims.append(Claim(f"{TARGET_SPEED_UP}x sooner than {label}", measured, target_met(met)))
-    return claims
+        until_solved = median_interval(each(seconds_to_solve, runs))
+        rows.append(Measurement(f"{label}: CPU seconds until solved", until_solved))
+        rows.append(Measurement(f"{label}: CPU seconds of training", median_interval(each(seconds, runs))))
+    return rows
 
 
-_PIXELS, _DQN = RECIPES[AE_PIXELS], RECIPES["dqn"]
+def _analyse_pixels(records: Records, folder: Path) -> list[Measurement]:
+    finished = [run for run in records[AE_PIXELS] if not run.error]
+    if finished:
+        pixel_pictures.save_reconstructions(folder / "reconstructions.png", finished[0].arrays)
+        pixel_pictures.save_code(folder / "code.png", finished[0].arrays)
+    return _analyse_times(records, folder)
+
+
+_PIXELS = RECIPES[AE_PIXELS]
+_DQN = RECIPES["dqn"]
 _FAST_PPO = {"policy": "MlpPolicy", **_PIXELS.settings["agent_kwargs"]}
 _FUSED = {"optimizer_kwargs": {"fused": True}}
 
 
-def _unwrapped(algorithm: type, n_envs: int, steps: int, **settings: Any) -> Recipe:
+def _without_encoder(algorithm: type, n_envs: int, steps: int, **settings: Any) -> Recipe:
     """On the env, the episodes and the rewards of `ae-pixels`."""
     return _PIXELS.replace(algorithm=algorithm, settings=settings, n_envs=n_envs, total_timesteps=steps)
 
@@ -121,39 +90,57 @@ _CONTROLS = {
     ),
 }
 
-# The winners of benchmarks/pixels_search.py. Their steps take about ten times what `ae-pixels` needs.
+# The settings come from benchmarks/pixels_search.py. The steps take about ten times what `ae-pixels` needs.
 _ON_RAW_FRAMES = {
-    "FastPPO on the frames": _unwrapped(
+    "FastPPO on the frames": _without_encoder(
         FastPPO,
-        32,
-        700_000,
+        n_envs=32,
+        steps=700_000,
         policy="MlpPolicy",
-        **{"learning_rate": 2e-3, "n_steps": 128, "batch_size": 512, "n_epochs": 3},
-        **{"gamma": 0.94, "vf_coef": 2.0, "ent_coef": 0.02},
+        learning_rate=2e-3,
+        n_steps=128,
+        batch_size=512,
+        n_epochs=3,
+        gamma=0.94,
+        gae_lambda=0.9,
+        vf_coef=2.0,
+        ent_coef=0.02,
         policy_kwargs={"share_trunk": True, "normalize_features": False, "net_arch": [32, 128, 64]},
     ).replace(
         env_kwargs={"observation": "pixels", "action_repeat": 10},
         training_wrapper=functools.partial(EndWhenBlank, living_reward=11.0),
     ),
-    "PPO, CnnPolicy": _unwrapped(
+    "PPO, CnnPolicy": _without_encoder(
         PPO,
-        32,
-        90_000,
+        n_envs=32,
+        steps=90_000,
         policy="CnnPolicy",
-        **{"learning_rate": 2e-3, "n_steps": 32, "batch_size": 128, "n_epochs": 2},
-        **{"gamma": 0.9, "gae_lambda": 0.9, "vf_coef": 0.01},
+        learning_rate=2e-3,
+        n_steps=32,
+        batch_size=128,
+        n_epochs=2,
+        gamma=0.9,
+        gae_lambda=0.9,
+        vf_coef=0.01,
         policy_kwargs={**_FUSED, "log_std_init": -0.5, "features_extractor_kwargs": {"features_dim": 32}},
     ),
-    "SAC, CnnPolicy": _unwrapped(
+    "SAC, CnnPolicy": _without_encoder(
         SAC,
-        128,
-        75_000,
+        n_envs=128,
+        steps=75_000,
         policy="CnnPolicy",
-        **{"learning_rate": 2e-3, "batch_size": 64, "buffer_size": 50_000, "learning_starts": 1000},
-        **{"gamma": 0.86, "tau": 0.1, "n_steps": 3, "ent_coef": 0.1},
+        learning_rate=2e-3,
+        batch_size=64,
+        buffer_size=50_000,
+        learning_starts=1000,
+        gamma=0.86,
+        tau=0.1,
+        n_steps=3,
+        ent_coef=0.1,
         policy_kwargs={
             **_FUSED,
-            **{"net_arch": [64, 64], "share_features_extractor": True},
+            "net_arch": [64, 64],
+            "share_features_extractor": True,
             "features_extractor_kwargs": {"features_dim": 64},
         },
     ),
@@ -161,24 +148,25 @@ _ON_RAW_FRAMES = {
 RACED = {AE_PIXELS: _PIXELS} | _ON_RAW_FRAMES
 
 # The NGnet's defaults, for steps three times as long.
-_HELD = {"gamma": 0.96, "trace_decay": 0.88, "noise_correlation": 0.83}
+_LONGER_STEPS = {"gamma": 0.96, "trace_decay": 0.88, "noise_correlation": 0.83}
 _NGNET_ON_PIXELS = {
     "NGnet on the state": RECIPES["ngnet"].replace(
-        env_kwargs={"action_repeat": 3}, total_timesteps=500_000, evaluate_every=100, **_HELD
+        env_kwargs={"action_repeat": 3}, total_timesteps=500_000, evaluate_every=100, **_LONGER_STEPS
     ),
     "NGnet on the code of the blurred frames": Recipe(
         CART_POLE,
         EncodedAgent,
         {
-            **{
-                "policy": NGnetActorCritic,
-                "latent_dim": 5,
-                "image_grid": (3, 5),
-                "reconstruction_weight": 0.1,
-            },
+            "policy": NGnetActorCritic,
+            "latent_dim": 5,
+            "image_grid": (3, 5),
+            "reconstruction_weight": 0.1,
             "agent_kwargs": {
-                **{"learning_rate": 4.0, "input_ranges": [(-3, 3)] * 10, "max_units": 2000, "spacing": 0.7},
-                **_HELD,
+                "learning_rate": 4.0,
+                "input_ranges": [(-3, 3)] * 10,
+                "max_units": 2000,
+                "spacing": 0.7,
+                **_LONGER_STEPS,
             },
         },
         500_000,
@@ -187,18 +175,27 @@ _NGNET_ON_PIXELS = {
     ),
     "NGnetPolicy on frames of 32 by 16": RECIPES["ae-sensors"].replace(
         env_kwargs={"observation": "pixels", "action_repeat": 3, "frame_size": (32, 16)},
-        **{"total_timesteps": 200_000, "freeze_after": 300, "train_states": 333, "buffer_states": 10_000},
-        **_HELD,
+        total_timesteps=200_000,
+        freeze_after=300,
+        train_states=333,
+        buffer_states=10_000,
+        **_LONGER_STEPS,
     ),
 }
 
 
 def _through_sensors(algorithm: type, **agent_kwargs: Any) -> Recipe:
-    settings = {"policy": algorithm, "latent_dim": 5, "reconstruction_weight": 10.0, "freeze_after": 20}
+    settings = {
+        "policy": algorithm,
+        "latent_dim": 5,
+        "reconstruction_weight": 10.0,
+        "freeze_after": 20,
+        "agent_kwargs": {"gamma": 0.9, **agent_kwargs},
+    }
     return Recipe(
         CART_POLE,
         EncodedAgent,
-        settings | {"agent_kwargs": {"gamma": 0.9, **agent_kwargs}},
+        settings,
         400_000,
         n_envs=64,
         training_env_kwargs={"duration": 600},  # early on, the rest of an episode is spent off the track
@@ -213,21 +210,30 @@ _OTHER_AGENTS = {
     "PPO, 32 sensors": _through_sensors(
         PPO,
         learning_rate=LinearSchedule(5e-3, 2e-4, 1.0),
-        **{"n_steps": 64, "batch_size": 512, "gae_lambda": 0.8},
+        n_steps=64,
+        batch_size=512,
+        gae_lambda=0.8,
         policy_kwargs=_FUSED,
     ),
     "SAC, 32 sensors": _through_sensors(
         SAC,
         learning_rate=LinearSchedule(5e-3, 1e-3, 1.0),
-        **{"buffer_size": 100_000, "learning_starts": 2000, "n_steps": 3},
-        **{"tau": 0.1, "ent_coef": 0.02},
+        buffer_size=100_000,
+        learning_starts=2000,
+        n_steps=3,
+        tau=0.1,
+        ent_coef=0.02,
         policy_kwargs={**_FUSED, "net_arch": [64, 64]},
     ),
     "DQN, the triple pendulum": _DQN.replace(
         algorithm=EncodedAgent,
         settings={
-            **{"policy": DQN, "agent_kwargs": _DQN_ON_A_CODE.settings},
-            **{"update_every": 1000, "freeze_after": 15, "single_pass": False, "max_passes": 3},
+            "policy": DQN,
+            "agent_kwargs": _DQN_ON_A_CODE.settings,
+            "update_every": 1000,
+            "freeze_after": 15,
+            "single_pass": False,
+            "max_passes": 3,
         },
     ),
 }
@@ -247,7 +253,7 @@ STUDIES = [
         RACED,
         FIVE_SEEDS,
         "ae-pixels against agents on the raw frames",
-        _analyse_raw,
+        _analyse_times,
     ),
     Study(
         "pixels-ngnet", _NGNET_ON_PIXELS, FIVE_SEEDS, "Paper 1's own pair, the NGnet on the code, from pixels"

@@ -9,31 +9,30 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import wrappers
 from stable_baselines3.common.vec_env import VecEnvWrapper, VecNormalize
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
-from agents.autoencoder.actor_critic import AEActorCritic
 from agents.batch.vec_env import make_vec_env
-from agents.common.callbacks import EpisodeCallback
 from agents.evaluation.scoring import evaluate
 from agents.ngnet.actor_critic import NGnetActorCritic
 from agents.recipes.actor_critics import CART_POLE
 from agents.recipes.catalogue import RECIPES
 from agents.recipes.recipe import Recipe
-from agents.runs.history import History
 from agents.studies.measures import (
     FRESH_SEED,
-    Claim,
+    Measurement,
     each,
     greedy_return,
     median_interval,
     share_interval,
-    target_met,
 )
 from agents.studies.records import Record, Records
 from agents.studies.study import Study
+from pendulum_envs.tasks.cart_pole import SOLVED_RETURN
 
 FIRST_SEED = FRESH_SEED + 100
-SOLVED, COLLAPSED = -150.0, -300.0  # greedy returns
-OFFSET = 10.0
+COLLAPSED_RETURN = -300.0
+REWARD_OFFSET = 10.0
+AGENTS = ("ngnet", "ae")  # recipes
 
 
 def _identity() -> gym.Env:
@@ -53,44 +52,21 @@ def _other_units() -> gym.Env:
 
 
 def _registered(make: Callable[[], gym.Env]) -> str:
-    """As an env of its own, so that the agent is scored through the wrappers too."""
+    """An id of its own, so that the agent is scored through the wrappers too."""
     env_id = f"robustness/{make.__name__.strip('_')}-v0"
     gym.register(env_id, f"{__name__}:{make.__name__}", disable_env_checker=True)
     return env_id
 
 
 class _OffsetRewards(VecEnvWrapper):
-    def reset(self) -> Any:
+    def reset(self) -> VecEnvObs:
         return self.venv.reset()
 
-    def step_wait(self) -> Any:
+    def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
-        return observations, rewards + OFFSET, dones, infos
+        return observations, rewards + REWARD_OFFSET, dones, infos
 
 
-class _StopWhenSolved(EpisodeCallback):
-    def __init__(self, history: History) -> None:
-        super().__init__()
-        self._history = history
-
-    def _on_step(self) -> bool:
-        return not (self.locals["dones"].any() and (self._history.evaluations["return"] >= SOLVED).any())
-
-
-class _UntilSolved(NGnetActorCritic):
-    """Wrapped envs go step by step, which is too slow to spend on a question that is settled."""
-
-    def learn(self, total_timesteps: int, callback: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(callback, History):
-            callback = [callback, _StopWhenSolved(callback)]
-        return super().learn(total_timesteps, callback, *args, **kwargs)
-
-
-class _AEUntilSolved(_UntilSolved, AEActorCritic):
-    pass
-
-
-_AGENTS: dict[str, type[NGnetActorCritic]] = {"ngnet": _UntilSolved, "ae": _AEUntilSolved}
 _SET_UPS: dict[str, dict[str, Any]] = {
     "bare": {},
     "VecNormalize": {"training_wrapper": VecNormalize},
@@ -102,63 +78,69 @@ _SET_UPS: dict[str, dict[str, Any]] = {
 }
 
 
+def _set_up_variants() -> dict[str, Recipe]:
+    variants = {}
+    for name in AGENTS:
+        algorithm = RECIPES[name].algorithm
+        bare = Recipe(CART_POLE, algorithm, {"policy": "NGnetPolicy"}, 1_000_000, evaluate_every=50)
+        for label, changes in _SET_UPS.items():
+            variants[f"{name}, {label}"] = bare.replace(**changes)
+    return variants
+
+
 def _solved_at(record: Record) -> float:
-    episodes = record.evaluations["episode"][record.evaluations["return"] >= SOLVED]
+    """By the return alone, since an env with an id of its own gets no verdict."""
+    episodes = record.evaluations["episode"][record.evaluations["return"] >= SOLVED_RETURN]
     return np.inf if episodes.empty else float(episodes.iloc[0])
 
 
-def _claim(claim: str, flags: np.ndarray, share: float, values: np.ndarray) -> Claim:
-    verdict = target_met(np.mean(flags) >= share)
-    return Claim(claim, f"{share_interval(flags)}; {median_interval(values)}", verdict)
-
-
-def _analyse_set_ups(records: Records, _folder: Path) -> list[Claim]:
-    episodes = {label: each(_solved_at, runs) for label, runs in records.items()}
-    return [
-        _claim(f"{label}: solved by episode 1,000, in 9 seeds of 10", at <= 1000, 0.9, at)
-        for label, at in episodes.items()
-    ]
+def _analyse_set_ups(records: Records, _folder: Path) -> list[Measurement]:
+    rows = []
+    for label, runs in records.items():
+        episodes = each(_solved_at, runs)
+        rows.append(Measurement(f"{label}: solved by episode 1,000", share_interval(episodes <= 1000)))
+        rows.append(Measurement(f"{label}: episodes until solved", median_interval(episodes)))
+    return rows
 
 
 def _go_on_with_eight_envs(agent: NGnetActorCritic) -> dict[str, np.ndarray]:
-    agent.save(file := io.BytesIO())
-    agent = type(agent).load(file, make_vec_env(CART_POLE, 8))
-    agent.learn(16_000, reset_num_timesteps=False)
-    return {"return_after": np.array(evaluate(agent, CART_POLE).mean_return)}
+    file = io.BytesIO()
+    agent.save(file)
+    loaded = type(agent).load(file, make_vec_env(CART_POLE, 8))
+    loaded.learn(16_000, reset_num_timesteps=False)
+    return {"return_after": np.array(evaluate(loaded, CART_POLE).mean_return)}
 
 
 def _return_after(record: Record) -> float:
     return float(record.arrays.get("return_after", -np.inf))
 
 
-def _analyse_seeds(records: Records, _folder: Path) -> list[Claim]:
-    claims = []
+def _analyse_seeds(records: Records, _folder: Path) -> list[Measurement]:
+    rows = []
     for name, runs in records.items():
-        last = each(greedy_return, runs)
-        claims.append(_claim(f"{name} ends above {COLLAPSED:.0f} in every seed", last > COLLAPSED, 1.0, last))
-        if len(after := each(_return_after, runs)[last >= SOLVED]):
-            claim = f"{name}, if solved, stays so through 16,000 steps on 8 envs, in 9 seeds of 10"
-            claims.append(_claim(claim, after >= SOLVED, 0.9, after))
-    return claims
+        final = each(greedy_return, runs)
+        not_collapsed = share_interval(final > COLLAPSED_RETURN)
+        rows.append(Measurement(f"{name}: ends above {COLLAPSED_RETURN:.0f}", not_collapsed))
+        after = each(_return_after, runs)[final >= SOLVED_RETURN]
+        if len(after):
+            what = f"{name}, if solved: still so after 16,000 steps on 8 envs"
+            rows.append(Measurement(what, share_interval(after >= SOLVED_RETURN)))
+            rows.append(Measurement(f"{name}, if solved: greedy return after those", median_interval(after)))
+    return rows
 
 
 STUDIES = [
     Study(
         "set-ups",
-        {
-            f"{name}, {label}": Recipe(
-                CART_POLE, algorithm, {"policy": "NGnetPolicy"}, 1_000_000, evaluate_every=50
-            ).replace(**changes)
-            for name, algorithm in _AGENTS.items()
-            for label, changes in _SET_UPS.items()
-        },
+        _set_up_variants(),
         range(FIRST_SEED, FIRST_SEED + 10),
         "The NGnet agents under wrappers and on many envs, each run until it is solved",
         _analyse_set_ups,
+        stop_at_return=SOLVED_RETURN,  # wrapped envs go step by step, which is slow
     ),
     Study(
         "many-seeds",
-        {name: RECIPES[name].replace(evaluate_every=500) for name in _AGENTS},
+        {name: RECIPES[name].replace(evaluate_every=500) for name in AGENTS},
         range(FIRST_SEED, FIRST_SEED + 50),
         "Whether the NGnet agents ever collapse, and whether they can go on with more envs",
         _analyse_seeds,
