@@ -10,7 +10,8 @@ _UNSAFE_IN_A_NAME = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^[.~]|[. ]$')
 # A "_" inside a word means nothing, and "[1, 2]" is a link only if "(" follows.
 _INLINE_MARKUP = re.compile(r"[\\|`*~$]|(?<![^\W_])_|_(?![^\W_])|(?<=\])\(")
 _ENTITY_START = re.compile(r"&(?=#?\w+;)")
-_BLOCK_MARKUP = re.compile(r"#|^[>+\-\[]|(?<=\d)[.)](?= |$)")
+_BLOCK_MARKUP = re.compile(r"#|^[>+\-\[]")
+_LIST_NUMBER = re.compile(r"^\d+(?=[.)]( |$))")
 
 
 def folder_name(name: str) -> str:
@@ -39,7 +40,8 @@ def markdown_cell(value: object) -> str:
 
 def markdown_line(value: object) -> str:
     """Likewise, as a paragraph or a heading."""
-    return _BLOCK_MARKUP.sub(r"\\\g<0>", markdown_cell(value))
+    text = _BLOCK_MARKUP.sub(r"\\\g<0>", markdown_cell(value))
+    return _LIST_NUMBER.sub(r"\g<0>\\", text)
 
 
 def csv_cell(value: object) -> object:

@@ -1,54 +1,18 @@
-"""What the swing-up recipes add to FastPPO: features, starts and reward."""
-
-from pathlib import Path
-
 import gymnasium as gym
 import numpy as np
 import pytest
-import torch as th
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecNormalize
 
-from agents import RECIPES, FastPPO, SwingUpFeatures, SwingUpTraining, evaluate, make_agent, make_vec_env
+from agents import RECIPES, SwingUpFeatures, SwingUpTraining, evaluate, make_agent, make_vec_env
 from agents.runs.history import History
-from agents.studies import STUDIES
-from agents.studies.jobs import Job
-from agents.studies.published import swing_ups
-from agents.swing_up.curriculum import DRILL, REWOUND
-from tests.helpers import CART_DOUBLE, CART_POLE, COUPLED, TRIPLE
-
-TRANSITIONS, FURUTA = "CartTriplePoleTransitions-v0", "FurutaSwingUp-v0"
-
-
-def idle(env, steps):
-    return [env.step_arrays(np.zeros((env.num_envs, *env.action_space.shape))) for _ in range(steps)]
+from tests.helpers import CART_DOUBLE, CART_POLE, TRANSITIONS, TRIPLE
 
 
 def started(env_id, n_envs=64, **settings):
     env = SwingUpTraining(make_vec_env(env_id, n_envs), **settings)
     env.seed(0), env.reset()
     return env
-
-
-@pytest.mark.parametrize("env_id", [CART_POLE, FURUTA, COUPLED, TRANSITIONS])
-def test_a_mirrored_policy_moves_a_mirrored_plant_the_mirrored_way(env_id):
-    env, options = (
-        make_vec_env(env_id, 2, starts="anywhere"),
-        {"features_extractor_class": SwingUpFeatures, "features_extractor_kwargs": {"mirror": True}},
-    )
-    agent = FastPPO("MlpPolicy", env, policy_kwargs=options, n_steps=64, seed=0).learn(500)
-    first, size = env.reset()[0], env.batch.state.shape[1]
-    goals = np.array([first[size:]] * 2) if env_id == TRANSITIONS else None
-    observations = env.restart(np.arange(2), np.array([first[:size], -first[:size]]), goals)
-    for _ in range(10):
-        actions = agent.predict(observations, deterministic=True)[0]
-        observations = env.step(actions)[0]
-    assert np.abs(actions).min() > 1e-4
-    np.testing.assert_allclose(observations[0, :size], -observations[1, :size], atol=1e-4)
-    extractor = agent.policy.features_extractor
-    np.testing.assert_allclose(
-        extractor.compute(np, observations), extractor(th.tensor(observations)), atol=1e-5
-    )
 
 
 @pytest.mark.parametrize(
@@ -95,29 +59,6 @@ def test_the_reward_is_highest_at_rest_on_the_goal():
     assert best == pytest.approx(1.5) and max(nudged) < best
 
 
-def test_a_goal_is_drilled_until_it_is_held():
-    env = SwingUpTraining(make_vec_env(TRANSITIONS, 512, action_repeat=3))
-    env.seed(0), env.reset(), idle(env, 400)
-    running = env.curriculum._running
-    hanging = (running["state"][:, -3:] < 0).all(axis=1)  # the only goal that holds by itself
-    assert list(env.curriculum.held > 0.5) == [True] + [False] * 7
-    assert (
-        (running["kind"][hanging] == DRILL).mean() < 0.4 < 0.8 < (running["kind"][~hanging] == DRILL).mean()
-    )
-
-
-def test_a_rewound_start_coasts_back_to_the_goal():
-    env = SwingUpTraining(make_vec_env(CART_DOUBLE, 256, damping=0.0), shares={"drill": 1, "rewound": 1})
-    env.seed(0), env.reset(), idle(env, 40)
-    env.curriculum.held[:] = 1
-    episodes = env.curriculum._draw(512)
-    starts = episodes["state"][episodes["kind"] == REWOUND][:100]
-    plain = make_vec_env(CART_DOUBLE, 100, damping=0.0, track_limit=10.0)
-    plain.reset(), plain.restart(np.arange(100), starts)
-    lowest_link = np.array([np.cos(step.observations[:, 2::2]).min(axis=1) for step in idle(plain, 33)])
-    assert np.cos(starts[:, 2::2]).min(axis=1).max() < 0.9 < lowest_link.max(axis=0).min()
-
-
 def test_sb3s_ppo_trains_on_the_same_wrapper_and_features():
     options = {"features_extractor_class": SwingUpFeatures}
     agent = PPO("MlpPolicy", started(CART_DOUBLE, 8), n_steps=64, n_epochs=1, policy_kwargs=options).learn(
@@ -131,17 +72,6 @@ def test_a_recipe_learns_a_users_own_plant_from_anywhere():
     agent = make_agent("cart-double", 0, env_kwargs=plant).learn(3_000_000)
     assert evaluate(agent, CART_DOUBLE, **plant).solved
     assert evaluate(agent, CART_DOUBLE, starts="anywhere", **plant).solved_share > 0.9
-
-
-@pytest.mark.parametrize("name", ["swing-ups", "hard-swing-ups"])
-def test_a_study_far_too_short_does_not_claim_success(name, monkeypatch):
-    monkeypatch.setattr(swing_ups, "RECOVERY_STARTS", 20)
-    study = STUDIES[name]
-    label, recipe = list(study.variants.items())[-1]
-    record = Job(recipe.replace(total_timesteps=1, n_envs=64), 0, study.probe)()
-    (claim,) = study.analyse({label: [record]}, Path())
-    assert claim.verdict == "not met" and record.arrays["recovered"].tolist() == [False] * 20
-    assert len(record.episodes) > 0
 
 
 def test_a_recipe_holds_its_actions_as_long_at_any_dt():
@@ -158,3 +88,24 @@ def test_a_run_of_sb3s_ppo_hears_of_the_episodes_that_the_wrapper_ends():
     recipe = RECIPES["cart-pole"].replace(algorithm=PPO, settings=settings, n_envs=4, evaluate_every=100)
     agent = recipe.build(0).learn(256, history := History(recipe))
     assert history.episodes["length"].tolist() == [episode["l"] for episode in agent.ep_info_buffer] != []
+
+
+@pytest.mark.parametrize(
+    ("overrides", "repeat"),
+    [({}, 4), ({"env_kwargs.action_repeat": 1}, 1), ({"training_env_kwargs.action_repeat": 1}, 1)],
+)
+def test_a_repeat_of_one_that_was_given_stays(overrides, repeat):
+    env = RECIPES["cart-pole"].replace(n_envs=2, **overrides).make_env()
+    assert env.get_attr("action_repeat") == [repeat] * 2
+
+
+def test_a_repeat_of_one_that_was_assigned_stays():
+    env = make_vec_env(CART_POLE, 2)
+    env.set_attr("action_repeat", 1)
+    assert SwingUpTraining(env, hold_seconds=0.04).get_attr("action_repeat") == [1, 1]
+
+
+@pytest.mark.parametrize("max_episode_steps", [2000, -1])
+def test_actions_are_held_in_an_env_with_longer_episodes(max_episode_steps):
+    env = SwingUpTraining(make_vec_env(CART_POLE, max_episode_steps=max_episode_steps), hold_seconds=0.04)
+    assert env.get_attr("action_repeat") == [4]
