@@ -91,6 +91,9 @@ class PlanImitation(Algorithm):
         self.memory = memory
         self.teacher: TrajectoryController | None = None
         self._lessons: np.ndarray | None = None  # rows of an observation and the teacher's command
+        # For each env: the steps that its episode has taken, and whether the teacher still has its plan.
+        self._episode_steps = np.zeros(0, int)
+        self._on_plan = np.zeros(0, bool)
         if _init_setup_model:
             self._setup_model()
 
@@ -119,13 +122,11 @@ class PlanImitation(Algorithm):
             raise ValueError("PlanImitation teaches one plan, so its envs must keep the same constants")
         return SwingUp(first).task
 
-    def _teacher_for(self, task: Task) -> TrajectoryController:
-        """Plans anew if the plant or `plan_seconds` has changed, and then forgets the old plan's lessons."""
-        steps = steps_in(self.plan_seconds, task)
-        if self.teacher is None or len(self.teacher.states) != steps + 1 or not self.teacher.fits(task):
-            self.teacher = TrajectoryController.plan(task, self.plan_seconds, self._rng)
-            self._lessons = None
-        return self.teacher
+    def _teacher_suits(self, task: Task) -> bool:
+        """Whether there is a plan for this plant and for the present `plan_seconds`."""
+        if self.teacher is None:
+            return False
+        return len(self.teacher.states) == steps_in(self.plan_seconds, task) + 1 and self.teacher.fits(task)
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         return ["policy", "policy.optimizer"], []
@@ -145,34 +146,36 @@ class PlanImitation(Algorithm):
         :param callback: as in SB3
         :param log_interval: the episodes between two logs, or None for no logs
         :param tb_log_name: the name of the run in TensorBoard
-        :param reset_num_timesteps: False goes on counting from the last call
+        :param reset_num_timesteps: False goes on from the last call, with its episodes and its schedules
         :param progress_bar: whether to show one
         """
         task = self._task()
         env = cast(VecEnv, self.env)
-        self._last_obs = None  # the teacher counts steps, so episodes must start afresh
+        needs_a_plan = not self._teacher_suits(task)
+        if needs_a_plan or len(self._episode_steps) != self.n_envs:
+            self._last_obs = None  # the teacher counts steps, so it cannot join an episode that has begun
+        if reset_num_timesteps or self._last_obs is None:  # then SB3 resets the envs
+            self._episode_steps = np.zeros(self.n_envs, int)
+            self._on_plan = np.ones(self.n_envs, bool)
         total_timesteps, callback = self._setup_learn(
             total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
         )
         callback.on_training_start(locals(), globals())
-        teacher = self._teacher_for(task)
+        if needs_a_plan:
+            self.teacher = TrajectoryController.plan(task, self.plan_seconds, self._rng)
+            self._lessons = None
 
         new_obs: Any = self._last_obs
-        episode_steps = np.zeros(self.n_envs, int)
-        on_plan = np.ones(self.n_envs, bool)
+        whole_training = max(total_timesteps, self._schedule_end)  # this call may be one piece of it
         push_sizes = np.linspace(self.pushes, 0, self.n_envs, endpoint=False)[:, None]  # one for each env
         keep_going = True
         while keep_going and self.num_timesteps < total_timesteps:
             callback.on_rollout_start()
             lessons = [] if self._lessons is None else [self._lessons]
-            network_share = min(1.0, self.num_timesteps / total_timesteps / TEACHER_FADES_BY)
+            network_share = min(1.0, self.num_timesteps / whole_training / TEACHER_FADES_BY)
             steps_left = math.ceil((total_timesteps - self.num_timesteps) / self.n_envs)
             for _ in range(min(self.n_steps, steps_left)):
-                # The teacher labels the states, in the envs where it has not lost its plan.
-                commands = teacher.command(new_obs, episode_steps)
-                on_plan &= np.abs(commands).max(axis=1) < LOST_COMMAND
-                swinging_up = episode_steps < len(teacher.states)
-                kept = on_plan & (swinging_up | (self._rng.random(self.n_envs) < BALANCE_SHARE))
+                commands, kept = self._label(new_obs)
                 lessons.append(np.hstack([new_obs[kept], commands[kept]], dtype=np.float32))
 
                 network_actions, _ = self.predict(new_obs)
@@ -182,8 +185,8 @@ class PlanImitation(Algorithm):
 
                 self._last_obs = new_obs
                 self.num_timesteps += self.n_envs
-                episode_steps = np.where(dones, 0, episode_steps + 1)
-                on_plan |= dones
+                self._episode_steps = np.where(dones, 0, self._episode_steps + 1)
+                self._on_plan |= dones
                 if dones.any():
                     self._count_episodes(infos, dones, log_interval)
                 callback.update_locals(locals())
@@ -195,6 +198,15 @@ class PlanImitation(Algorithm):
             self._train(self._lessons)
         callback.on_training_end()
         return self
+
+    def _label(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The teacher's command for each env, and whether to keep it as a lesson."""
+        assert self.teacher is not None
+        commands = self.teacher.command(observations, self._episode_steps)
+        self._on_plan &= np.abs(commands).max(axis=1) < LOST_COMMAND
+        swinging_up = self._episode_steps < len(self.teacher.states)
+        sampled = self._rng.random(self.n_envs) < BALANCE_SHARE
+        return commands, self._on_plan & (swinging_up | sampled)
 
     def _train(self, lessons: np.ndarray) -> None:
         policy = self.policy

@@ -29,3 +29,12 @@ def test_another_plant_gets_another_plan_and_callbacks_get_the_rewards():
     assert len(moved._lessons) == 20
     with pytest.raises(ValueError, match="same constants"):
         PlanImitation("MlpPolicy", make_vec_env(CART_POLE, randomize={"pole_mass": (0.1, 0.2)}))
+
+
+def test_a_training_in_pieces_is_the_training_in_one():
+    settings = {"env_id": CART_POLE, "n_envs": 2, "plan_seconds": 2.0, "n_steps": 25, "gradient_steps": 2}
+    whole = make_agent("cart-double-imitation", 0, total_timesteps=400, **settings).learn(400)
+    pieces = make_agent("cart-double-imitation", 0, total_timesteps=400, **settings)
+    for _ in range(8):
+        pieces.learn(50, reset_num_timesteps=False)
+    assert same_weights(whole, pieces)
