@@ -84,7 +84,8 @@ class Comparison(Study):
     def _costs(self, records: Records) -> str:
         rows = []
         for label, runs in records.items():
-            steps = median_interval(each(measures.steps, runs))
+            taken = each(measures.steps, runs)
+            steps = f"{taken[0]:,.0f}" if (taken == taken[0]).all() else median_interval(taken)
             seconds = median_interval(each(measures.seconds, runs))
             steps_to_solve = seconds_to_solve = NO_VERDICT
             if measures.have_verdicts(runs):
