@@ -9,6 +9,7 @@ from agents.batch.vec_env import NativeWrapper, Outcome
 from agents.swing_up.curriculum import DRILL, DRILL_SPREADS, KINDS, LENGTHS, Curriculum
 from agents.swing_up.features import Layout
 from pendulum_envs.checks import check_choice, check_count, check_number, check_positive
+from pendulum_envs.episode_length import NO_LIMIT
 from pendulum_envs.vector import PendulumVectorEnv
 
 SHARES = {"drill": 0.4, "rewound": 0.3, "resting": 0.1, "anywhere": 0.2}
@@ -37,6 +38,8 @@ def _hold_actions(batch: PendulumVectorEnv, seconds: float) -> None:
     task = batch.task_as_given
     if "action_repeat" in batch.given_arguments or task.action_repeat != 1:
         return
+    if "duration" not in batch.given_arguments and batch.duration != task.duration:
+        batch.duration = NO_LIMIT  # the user's `max_episode_steps` stays the only limit
     batch.action_repeat = max(1, round(seconds / task.dt))
     # `duration` counts steps of `dt`, so at a finer one the env would cut the episodes short.
     times_finer = int(type(task).dt / task.dt)

@@ -105,7 +105,7 @@ def test_a_repeat_of_one_that_was_assigned_stays():
     assert SwingUpTraining(env, hold_seconds=0.04).get_attr("action_repeat") == [1, 1]
 
 
-@pytest.mark.parametrize("max_episode_steps", [2000, -1])
-def test_actions_are_held_in_an_env_with_longer_episodes(max_episode_steps):
+@pytest.mark.parametrize("max_episode_steps", [600, 2000, -1])
+def test_actions_are_held_in_an_env_with_another_time_limit(max_episode_steps):
     env = SwingUpTraining(make_vec_env(CART_POLE, max_episode_steps=max_episode_steps), hold_seconds=0.04)
     assert env.get_attr("action_repeat") == [4]
