@@ -38,6 +38,9 @@ def watch(
         print(f"wrote {output}")
 
 
-def play(env_id: Annotated[str, typer.Argument(metavar="ENV")], settings: EnvSettings = None) -> None:
+def play(
+    env_id: Annotated[str, typer.Argument(metavar="ENV", help="One of our ids.")],
+    settings: EnvSettings = None,
+) -> None:
     """Swing it up yourself, with the left and right arrow keys."""
     window.play(env_id, parse_settings(settings))

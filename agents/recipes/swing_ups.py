@@ -35,6 +35,7 @@ def swing_up(
     network = {
         "net_arch": widths,
         "share_trunk": True,
+        "log_std_init": -0.5,
         "features_extractor_class": SwingUpFeatures,
         "features_extractor_kwargs": {"mirror": True},
     }
