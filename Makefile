@@ -41,10 +41,13 @@ test: .venv/for-test
 test-install: .venv/for-test
 	.venv/bin/pytest tests/test_install.py -m install
 
-# The oldest Gymnasium and SB3 that pyproject.toml admits, and the newest on Python 3.13.
+# The tests with every dependency at its floor, and then with the newest on Python 3.13.
+# FLOORS is each "name>=version" in pyproject.toml's [project] tables, as name==version.
+FLOORS = $(shell sed -n '/^\[project\]/,/^\[project.scripts\]/p' pyproject.toml \
+	| grep -oE '"[^" ]+>=[0-9.]+' | sed 's/>=/==/; s/$$/"/')
 NEWEST_PYTHON ?= python3.13
 test-versions:
-	$(call install,.venv-oldest,$(TORCH) gymnasium==1.2.2 stable-baselines3==2.7.1 -e ".[test]")
+	$(call install,.venv-oldest,$(FLOORS) -e ".[test]")
 	.venv-oldest/bin/pytest -n auto --maxprocesses 4 --dist worksteal
 	$(NEWEST_PYTHON) -m venv .venv-newest
 	.venv-newest/bin/python -m pip install --quiet --upgrade $(TORCH) gymnasium stable-baselines3 -e ".[test]"

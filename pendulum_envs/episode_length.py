@@ -6,6 +6,7 @@ limit. But a repeated action must not make an episode longer, so with `action_re
 
 import math
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,8 @@ class EpisodeLength:
         check_count("default_duration", self.default)
         for name in ("duration", "max_episode_steps"):
             value = getattr(self, name)
-            if value is not None and not np.array_equal(value, NO_LIMIT):
+            is_no_limit = isinstance(value, Integral) and value == NO_LIMIT
+            if value is not None and not is_no_limit:
                 check_count(name, value)
 
     @classmethod
