@@ -168,11 +168,6 @@ class AEActorCritic(NGnetActorCritic, AEStateWrapper, encoder_before="critic"):
         if not hasattr(self, "_kept_states"):  # a loaded model has its own
             self._make_buffers()
 
-    def _prepare_to_learn(self) -> None:
-        super()._prepare_to_learn()
-        if self._kept_states.state_size != len(self.policy.used):  # `set_parameters` brought other inputs
-            self._make_buffers()
-
     def _make_buffers(self) -> None:
         state_size = len(self.policy.used)
         window = REFIT_WINDOW if self._segments_per_episode() == 1 else REFIT_WINDOW_OF_MANY_ENVS
@@ -206,6 +201,8 @@ class AEActorCritic(NGnetActorCritic, AEStateWrapper, encoder_before="critic"):
         """Steps 9 to 12 of section 4.2. `scaled` has the segment's states, and the one that follows them."""
         policy = self.policy
         states = scaled[:-1]
+        if self._kept_states.state_size != len(policy.used):  # another policy's inputs have been taken over
+            self._make_buffers()
         needs_returns = self.value_head or self.refit
         returns = self._lambda_returns(segment, scaled) if needs_returns else np.zeros(len(states))
         episode, segment_in_episode = divmod(self._n_updates, self._segments_per_episode())

@@ -8,7 +8,6 @@ import torch as th
 from numpy.typing import ArrayLike
 
 from agents.autoencoder.network import Autoencoder
-from agents.common.observations import check_observation
 from agents.ngnet.inputs import NO_ENCODER, Encoder
 from agents.ngnet.network import Grid, NGnet
 from agents.ngnet.policy import NGnetPolicy
@@ -71,7 +70,6 @@ class AEPolicy(NGnetPolicy):
 
         :param observations: as the env gives them
         """
-        check_observation(observations)
         codes = self.critic_inputs(self.scale(observations))
         return codes[0] if np.shape(observations) == self.observation_space.shape else codes
 

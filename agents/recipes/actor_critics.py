@@ -58,10 +58,25 @@ RECIPES: dict[str, Recipe] = {
             "encoder_learning_rate": 1e-3,
             "freeze_after": 12,
             "agent_kwargs": {
-                "learning_rate": LinearSchedule(7e-3, 7e-4, 1.0),
-                **{"n_steps": 32, "batch_size": 512, "n_epochs": 10},
-                **{"gamma": 0.95, "gae_lambda": 0.8, "vf_coef": 2.0, "ent_coef": 0.02},
-                "policy_kwargs": {"share_trunk": True, "normalize_features": False, "log_std_init": 0.0},
+                # Down to 0, since the last updates would shake a policy that balances.
+                "learning_rate": LinearSchedule(7e-3, 0.0, 1.0),
+                "n_steps": 32,
+                "batch_size": 512,
+                "n_epochs": 10,
+                # With a shorter horizon or bolder steps, some seeds settle on a loop over the top.
+                "gamma": 0.97,
+                "clip_range": 0.15,
+                "gae_lambda": 0.8,
+                "vf_coef": 2.0,
+                "ent_coef": 0.01,
+                "max_grad_norm": 0.5,
+                "optimizer": "muon",
+                "policy_kwargs": {
+                    "net_arch": [64, 64],
+                    "share_trunk": True,
+                    "normalize_features": False,
+                    "log_std_init": 0.0,
+                },
             },
         },
         200_000,  # fewer than 2,000 episodes
