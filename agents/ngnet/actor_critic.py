@@ -269,7 +269,7 @@ class NGnetActorCritic(Algorithm):
                 actions = player.choose_actions()
                 new_obs, rewards, dones, infos = env.step(actions)
                 self.num_timesteps += self.n_envs
-                self._last_obs = new_obs
+                self._last_obs = new_obs  # type: ignore[assignment]
                 segment_ended = player.record(new_obs, rewards, dones)
                 if self._warm_up and self._sees_through_wrappers:
                     self._warm_up.add_pairs(player.observations, bare_observations(env))

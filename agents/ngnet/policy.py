@@ -98,9 +98,7 @@ class NGnetPolicy(BasePolicy):
     def normalisation(self, normalisation: ArrayLike) -> None:
         array = np.array(normalisation, np.float64)
         if array.shape != (2, self.n_inputs) or not np.isfinite(array).all():
-            raise ValueError(
-                f"normalisation must be two rows of {self.n_inputs} finite numbers, got {normalisation}"
-            )
+            raise ValueError(f"normalisation must be two rows of {self.n_inputs} finite numbers, got {array}")
         self._normalisation = array
 
     @property

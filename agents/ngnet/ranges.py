@@ -33,7 +33,7 @@ def checked_ranges(ranges: ArrayLike, size: int) -> np.ndarray:
     array = np.array(ranges, np.float64, order="C")
     if array.shape != (size, 2) or not np.isfinite(array).all() or not (array[:, 0] < array[:, 1]).all():
         raise ValueError(
-            f"input_ranges must be {size} finite pairs (low, high) with low < high, got {ranges}"
+            f"input_ranges must be {size} finite pairs (low, high) with low < high, got {ranges!r}"
         )
     return array
 
@@ -53,7 +53,7 @@ def check_periods(env: VecEnv | None, ranges: Any) -> None:
 def checked_periodic(periodic: ArrayLike, size: int) -> np.ndarray:
     array = np.array(periodic)
     if array.shape != (size,) or array.dtype != bool:
-        raise ValueError(f"periodic must be True or False for each of the {size} inputs, got {periodic}")
+        raise ValueError(f"periodic must be True or False for each of the {size} inputs, got {periodic!r}")
     return array
 
 
@@ -61,5 +61,5 @@ def checked_used(used: ArrayLike, size: int) -> np.ndarray:
     array = np.array(used)
     are_places = array.ndim == 1 and array.dtype.kind in "iu" and np.isin(array, np.arange(size)).all()
     if not are_places or not 0 < len(array) == len(np.unique(array)):
-        raise ValueError(f"the used inputs {used} do not fit an observation of {size} values")
+        raise ValueError(f"the used inputs {array} do not fit an observation of {size} values")
     return array.astype(np.int64)
