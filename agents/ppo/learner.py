@@ -1,22 +1,30 @@
-"""Runs the kernels for one policy, on as many threads as torch is set to use."""
+"""Runs the kernels for one policy, on as many threads as torch is set to use.
+
+The kernels check no index, so every size is checked here, before it reaches them.
+"""
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch as th
 
-from agents.common.threads import torch_on_one_thread
 from agents.ppo import objective, optimizer
 from agents.ppo.network import TILE, make_network, make_tile, refresh, torch_views
 from agents.ppo.objective import Loss, Samples
 from agents.ppo.policy import FastPolicy
-from agents.swing_up.features import SwingUpFeatures
 from pendulum_envs.compiled import aligned_zeros, run_in_parts
 
 # A minibatch is summed in parts that depend on its size alone, so any number of threads gives the same bits.
-PART_SIZE, MOST_PARTS = 1024, 8
+PART_SIZE = 1024
+MOST_PARTS = 8
 WORK_PER_THREAD = 10_000_000  # multiplications; fewer are done before a thread has woken
+_SUMS_WIDTH = 16  # so wide that no two threads write to one cache line
+
+
+def allowed_threads() -> int:
+    return min(th.get_num_threads(), MOST_PARTS)
 
 
 class Learner:
@@ -24,61 +32,79 @@ class Learner:
 
     def __init__(self, policy: FastPolicy, bfloat16: bool) -> None:
         policy.check_is_plain()
-        self.policy, towers = policy, policy.linears()
+        self.policy = policy
+        self.bfloat16 = bfloat16
+        self.coding = policy.action_coding
+        towers = policy.linears()
         self.linears = [linear for tower in towers for linear in tower]
         self.network = make_network(towers, np.uint16 if bfloat16 else np.float32)
-        self.threads = min(th.get_num_threads(), MOST_PARTS)
+        self.threads = allowed_threads()
         self._tiles = [make_tile(self.network) for _ in range(self.threads)]
         self._scratches = [optimizer.make_scratch(self.network) for _ in range(self.threads)]
         self._gradients = aligned_zeros((MOST_PARTS, len(self.network.parameters)), np.float32)
-        self._input_width = int(self.network.layers[0]["inputs"])
+        self._n_features = self.linears[0].weight.shape[1]
+        if self.coding.n_outputs + policy.share_trunk != len(towers[0][-1].weight):
+            raise ValueError(f"the policy's last layer does not fit its actions, {self.coding.space}")
 
     def read_policy(self) -> None:
-        for parameter, own in torch_views(self.network, self.linears, self.network.parameters):
-            own[:] = parameter.detach().numpy()
+        self.policy.check_is_plain()
+        self.linears = [linear for tower in self.policy.linears() for linear in tower]
+        for parameter, place in torch_views(self.network, self.linears, self.network.parameters):
+            place[:] = parameter.detach().numpy()
         self._scaling = self.policy.scaling().numpy()
         for index in range(len(self.linears)):
             refresh(self.network, index)
 
     def write_policy(self) -> None:
-        for parameter, own in torch_views(self.network, self.linears, self.network.parameters):
-            parameter.detach().numpy()[:] = own
+        for parameter, place in torch_views(self.network, self.linears, self.network.parameters):
+            parameter.detach().numpy()[:] = place
 
     def blank_samples(self, count: int) -> Samples:
-        inputs = aligned_zeros((count, self._input_width), self.network.rounded.dtype)
-        actions = np.zeros((count, self.policy.action_size), np.float32)
-        return Samples(inputs, actions, *np.zeros((4, count), np.float32))
+        input_width = int(self.network.layers[0]["inputs"])
+        return Samples(
+            inputs=aligned_zeros((count, input_width), self.network.rounded.dtype),
+            actions=np.zeros((count, self.coding.size), np.float32),
+            log_probs=np.zeros(count, np.float32),
+            values=np.zeros(count, np.float32),
+            advantages=np.zeros(count, np.float32),
+            returns=np.zeros(count, np.float32),
+        )
 
-    def act(self, observations: np.ndarray, samples: Samples, loss: Loss, offset: int = 0) -> None:
-        """Fill a sample for each observation from `offset` on, where the actions hold noise."""
-        count, inputs = len(observations), self._features(observations)
+    def act(self, observations: Any, samples: Samples, loss: Loss, rows: slice) -> None:
+        """Fill these rows of the samples, one for each observation. Their actions hold noise beforehand."""
+        count = rows.stop - rows.start
+        features = self.policy.features_as_array(observations)
+        if features.shape != (count, self._n_features):
+            raise ValueError(
+                f"the policy was built for a features_dim of {self._n_features}, "
+                f"but its extractor gives an array of shape {features.shape} for {count} observations"
+            )
+        if rows.stop > len(samples.values):
+            raise ValueError(f"the rollout has room for {len(samples.values)} samples, not {rows.stop}")
+        columns = np.ascontiguousarray(features.T, np.float32)
         tiles = math.ceil(count / TILE)
 
         def work(thread: int, threads: int) -> None:
-            first, last = (min(tiles * part // threads * TILE, count) for part in (thread, thread + 1))
+            first = tiles * thread // threads * TILE
+            last = min(tiles * (thread + 1) // threads * TILE, count)
             objective.act(
-                self.network, self._tiles[thread], inputs, self._scaling, samples, loss, offset, first, last
+                self.network,
+                self._tiles[thread],
+                self.coding.choices,
+                columns,
+                self._scaling,
+                samples,
+                loss,
+                rows.start,
+                first,
+                last,
             )
 
         self._share(work, tiles, count * len(self.network.parameters))
 
-    def _features(self, observations: np.ndarray) -> np.ndarray:
-        """With a row for each feature."""
-        extractor = self.policy.features_extractor
-        if type(extractor) is SwingUpFeatures:
-            features = extractor.compute(np, observations)
-        else:
-            with torch_on_one_thread():
-                features = self.policy.extract_features(th.from_numpy(observations), extractor).numpy()
-        if features.shape != (len(observations), extractor.features_dim):
-            raise ValueError(
-                f"features_dim is {extractor.features_dim}, but the extractor gives {features.shape[1:]}"
-            )
-        return np.ascontiguousarray(features.T, np.float32)
-
-    def values(self, observations: np.ndarray, loss: Loss) -> np.ndarray:
-        samples = self.blank_samples(len(observations))
-        self.act(observations, samples, loss)
+    def values(self, observations: Any, count: int, loss: Loss) -> np.ndarray:
+        samples = self.blank_samples(count)
+        self.act(observations, samples, loss, slice(0, count))
         return samples.values
 
     def gradient(
@@ -89,19 +115,38 @@ class Learner:
         parts = min(math.ceil(size / PART_SIZE), MOST_PARTS)
         units = objective.advantage_units(samples.advantages, batch, loss.normalize_advantage)
         gradients = self._gradients[:parts]
-        sums = np.zeros((parts, 16))  # wide, so that no two threads write to one cache line
+        sums = np.zeros((parts, _SUMS_WIDTH))
 
         def work(thread: int, threads: int) -> None:
-            first, last = (parts * share // threads for share in (thread, thread + 1))
             objective.sum_parts(
-                self.network, self._tiles[thread], samples, loss, units, batch, gradients, sums, first, last
+                self.network,
+                self._tiles[thread],
+                self.coding.choices,
+                self.coding.half_ranges,
+                samples,
+                loss,
+                units,
+                batch,
+                gradients,
+                sums,
+                parts * thread // threads,
+                parts * (thread + 1) // threads,
             )
 
         self._share(work, parts, 3 * size * len(self.network.parameters))
         length = optimizer.average_and_clip(gradients, size, max_norm)
-        return gradients[0], length, sums.sum(axis=0)[: len(objective.STATISTICS)] / size
+        means = sums.sum(axis=0)[: len(objective.STATISTICS)] / size
+        return gradients[0], length, means
 
     def step(self, gradient: np.ndarray, moments: np.ndarray, rate: float, count: int, muon: bool) -> None:
+        """The optimiser's step number `count`."""
+        shape = (2, len(self.network.parameters))
+        if moments.shape != shape or moments.dtype != np.float32 or not moments.flags.c_contiguous:
+            raise ValueError(
+                f"moments must be a contiguous float32 array of shape {shape} for this policy, "
+                f"got {moments.dtype} of shape {moments.shape}"
+            )
+
         def work(thread: int, threads: int) -> None:
             scratch = self._scratches[thread]
             optimizer.step_layers(
@@ -109,8 +154,10 @@ class Learner:
             )
 
         widest = self.network.layers["outputs"].max()
-        self._share(work, len(self.linears), muon * 3 * optimizer.ITERATIONS * widest * len(gradient))
+        multiplications = 3 * optimizer.ITERATIONS * widest * len(gradient) if muon else 0
+        self._share(work, len(self.linears), multiplications)
 
     def _share(self, work: Callable[[int, int], None], pieces: int, multiplications: int) -> None:
+        """Call `work(thread, threads)` on as many threads as the work is worth."""
         threads = max(1, min(self.threads, pieces, multiplications // WORK_PER_THREAD))
         run_in_parts(lambda thread, _: work(thread, threads), threads, threads)

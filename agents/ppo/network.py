@@ -7,6 +7,7 @@ import numpy as np
 import torch as th
 
 from agents.ppo.products import (
+    WORD_BYTES,
     WORDS,
     add_rows,
     matrix,
@@ -22,15 +23,21 @@ from pendulum_envs.compiled import aligned_zeros, kernel
 
 TILE = 64  # samples
 
-# `inputs` and `outputs` are padded widths, and `fan` is the larger of the two before padding. `source` and
-# `target` are where the two lie in a tile; `start` is where the weights lie, with the biases after them.
 _LAYER = np.dtype(
-    [(name, np.int64) for name in ("inputs", "outputs", "fan", "source", "target", "start", "is_head")]
+    [
+        ("inputs", np.int64),  # the width of its inputs, padded
+        ("outputs", np.int64),  # the width of its outputs, padded
+        ("fan", np.int64),  # the larger of the two widths before padding
+        ("source", np.int64),  # where its inputs lie in a tile; the features lie at 0
+        ("target", np.int64),  # where its outputs lie in a tile
+        ("start", np.int64),  # where its weights lie among the parameters, with the biases after them
+        ("is_head", np.int64),  # whether it is the last of its tower, and so has no ReLU
+    ]
 )
 
 
 class Network(NamedTuple):
-    """A copy of the torch layers, in the form that the products want. The first layers read place 0."""
+    """A copy of the torch layers, in the form that the products want."""
 
     layers: np.ndarray
     parameters: np.ndarray  # float32; a layer's weights are (inputs, outputs)
@@ -38,8 +45,8 @@ class Network(NamedTuple):
     weights: np.ndarray  # those as words
     transposed: np.ndarray  # and as words for the backward pass
     actor: int  # the layer whose outputs describe the action
-    critic: int  # the layer that gives the value, and in which column
-    value_column: int
+    critic: int  # the layer that gives the value
+    value_column: int  # which of that layer's outputs is the value
 
 
 class Tile(NamedTuple):
@@ -52,38 +59,55 @@ class Tile(NamedTuple):
     paired_slopes: np.ndarray
 
 
-def make_network(towers: Sequence[Sequence[th.nn.Linear]], dtype: Any) -> Network:
+def make_network(towers: Sequence[Sequence[th.nn.Linear]], dtype: type) -> Network:
     """The first tower is the actor. The last output of the last tower is the value."""
-    rows, start, target = [], 0, TILE * padded(towers[0][0].in_features)
+    layers = []
+    start = 0
+    target = TILE * padded(towers[0][0].weight.shape[1])
     for tower in towers:
         source = 0
         for linear in tower:
-            inputs, outputs = padded(linear.in_features), padded(linear.out_features)
-            rows.append(
-                (inputs, outputs, max(linear.weight.shape), source, target, start, linear is tower[-1])
-            )
-            source, target, start = target, target + TILE * outputs, start + (inputs + 1) * outputs
-    arrays = (aligned_zeros((start,), kind) for kind in (np.float32, dtype, WORDS[dtype], WORDS[dtype]))
-    heads = len(towers[0]) - 1, len(rows) - 1, towers[-1][-1].out_features - 1
-    return Network(np.array(rows, _LAYER), *arrays, *heads)  # type: ignore[call-arg,arg-type]
+            inputs = padded(linear.weight.shape[1])
+            outputs = padded(linear.weight.shape[0])
+            fan = max(linear.weight.shape)
+            layers.append((inputs, outputs, fan, source, target, start, linear is tower[-1]))
+            source = target
+            target += TILE * outputs
+            start += (inputs + 1) * outputs
+    return Network(
+        layers=np.array(layers, _LAYER),
+        parameters=aligned_zeros((start,), np.float32),
+        rounded=aligned_zeros((start,), dtype),
+        weights=aligned_zeros((start,), WORDS[dtype]),
+        transposed=aligned_zeros((start,), WORDS[dtype]),
+        actor=len(towers[0]) - 1,
+        critic=len(layers) - 1,
+        value_column=len(towers[-1][-1].weight) - 1,
+    )
 
 
 def make_tile(network: Network) -> Tile:
-    last, numbers, words = network.layers[-1], network.rounded.dtype, network.weights.dtype
-    size = last["target"] + TILE * last["outputs"]
-    return Tile(*(aligned_zeros((size,), kind) for kind in (numbers, np.float32, numbers, words, words)))
+    last = network.layers[-1]
+    shape = (last["target"] + TILE * last["outputs"],)
+    return Tile(
+        activations=aligned_zeros(shape, network.rounded.dtype),
+        heads=aligned_zeros(shape, np.float32),
+        slopes=aligned_zeros(shape, network.rounded.dtype),
+        paired_inputs=aligned_zeros(shape, network.weights.dtype),
+        paired_slopes=aligned_zeros(shape, network.weights.dtype),
+    )
 
 
 def torch_views(
     network: Network, linears: Sequence[th.nn.Linear], flat: np.ndarray
 ) -> Iterator[tuple[th.Tensor, np.ndarray]]:
     """Each torch parameter, with its place in an array that is laid out like `network.parameters`."""
-    for (inputs, outputs, start), linear in zip(
-        network.layers[["inputs", "outputs", "start"]].tolist(), linears, strict=True
-    ):
-        both = flat[start : start + (inputs + 1) * outputs].reshape(-1, outputs)[:, : linear.out_features]
-        yield linear.weight, both[: linear.in_features].T
-        yield linear.bias, both[-1]
+    places = network.layers[["inputs", "outputs", "start"]].tolist()
+    for (inputs, outputs, start), linear in zip(places, linears, strict=True):
+        block = flat[start : start + (inputs + 1) * outputs].reshape(inputs + 1, outputs)
+        used_outputs, used_inputs = linear.weight.shape
+        yield linear.weight, block[:used_inputs, :used_outputs].T
+        yield linear.bias, block[-1, :used_outputs]
 
 
 @view
@@ -125,8 +149,10 @@ def refresh(network: Network, index: int) -> None:
 def forward(network: Network, tile: Tile, rows: int) -> None:
     """From the features at the start of `tile.activations` to `tile.heads`."""
     for layer in network.layers:
-        inputs, biases = inputs_of(layer, tile.activations, rows), biases_of(layer, network.parameters)
-        weights = matrix(network.weights, layer.start, layer.inputs * inputs.itemsize // 4, layer.outputs)
+        inputs = inputs_of(layer, tile.activations, rows)
+        input_words = layer.inputs * inputs.itemsize // WORD_BYTES
+        weights = matrix(network.weights, layer.start, input_words, layer.outputs)
+        biases = biases_of(layer, network.parameters)
         if layer.is_head:
             product_plus(inputs, weights, biases, outputs_of(layer, tile.heads, rows))
         else:
@@ -138,16 +164,18 @@ def backward(network: Network, tile: Tile, rows: int, gradient: np.ndarray) -> N
     """From the slopes in `tile.heads` to those of the parameters, which are added to `gradient`."""
     for index in range(len(network.layers) - 1, -1, -1):
         layer = network.layers[index]
-        inputs, slopes = inputs_of(layer, tile.activations, rows), outputs_of(layer, tile.slopes, rows)
+        inputs = inputs_of(layer, tile.activations, rows)
+        slopes = outputs_of(layer, tile.slopes, rows)
         if layer.is_head:
             round_into(outputs_of(layer, tile.heads, rows), 1.0, slopes)
         add_rows(slopes, biases_of(layer, gradient))
-        total = weights_of(layer, gradient)
-        product_plus(
-            pair_rows(inputs, tile.paired_inputs).T, pair_rows(slopes, tile.paired_slopes), total, total
-        )
-        if layer.source:
-            transposed = matrix(
-                network.transposed, layer.start, layer.outputs * slopes.itemsize // 4, layer.inputs
-            )
+
+        paired_inputs = pair_rows(inputs, tile.paired_inputs)
+        paired_slopes = pair_rows(slopes, tile.paired_slopes)
+        weight_slopes = weights_of(layer, gradient)
+        product_plus(paired_inputs.T, paired_slopes, weight_slopes, weight_slopes)
+
+        if layer.source:  # the features need no slopes
+            output_words = layer.outputs * slopes.itemsize // WORD_BYTES
+            transposed = matrix(network.transposed, layer.start, output_words, layer.inputs)
             product_where_positive(slopes, transposed, inputs, inputs_of(layer, tile.slopes, rows))

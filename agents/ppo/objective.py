@@ -1,7 +1,8 @@
 """PPO's arithmetic (Schulman et al., 2017): drawing actions, and the loss with its slopes.
 
-For Box actions the actor's outputs are the means and then the raw deviations; for Discrete ones, the logits.
-The kernels see every sample as the network does: mirrored, if the features mirror it.
+For Box actions the actor's outputs are the means and then the raw deviations. For discrete ones they are the
+logits of each part of the action in turn. The kernels see every sample as the network does: with Box actions
+from -1 to 1, with choices counted from 0, and mirrored if the features mirror it.
 """
 
 import math
@@ -10,18 +11,23 @@ from typing import NamedTuple
 import numpy as np
 
 from agents.ppo.network import TILE, Network, Tile, backward, forward, inputs_of, outputs_of
-from agents.ppo.products import LANES, round_into
+from agents.ppo.products import padded, round_into
 from pendulum_envs.compiled import kernel
 
-LOG_STD_CENTRE, LOG_STD_REACH = -2.0, 3.0  # the log of the deviation stays between -5 and 1
+# The log of the deviation stays between -5 and 1.
+LOG_STD_CENTRE = -2.0
+LOG_STD_REACH = 3.0
 _HALF_LOG_TAU = 0.5 * math.log(math.tau)
-STATISTICS = ("policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "clip_fraction")
+
+# What the kernels sum over a minibatch, under SB3's names for the log, and the place of each in `sums`.
+STATISTICS = ("policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "clip_fraction", "std")
+_POLICY_LOSS, _VALUE_LOSS, _ENTROPY_LOSS, _KL, _CLIPPED, _STD = range(len(STATISTICS))
 
 
 class Samples(NamedTuple):
     """A rollout, with a row for each step of each env."""
 
-    inputs: np.ndarray  # the features, padded and rounded
+    inputs: np.ndarray  # the features: normalised, padded and rounded
     actions: np.ndarray
     log_probs: np.ndarray
     values: np.ndarray
@@ -30,7 +36,8 @@ class Samples(NamedTuple):
 
 
 class Loss(NamedTuple):
-    choices: int  # of a Discrete action; 0 for a Box
+    """The numbers in the loss. Those without a comment are FastPPO's settings of the same name."""
+
     value_mean: float  # the critic's output is the value in these units, and so is its loss
     value_std: float
     clip_range: float
@@ -42,7 +49,7 @@ class Loss(NamedTuple):
 
 @kernel
 def _log_std(raw: float) -> tuple[float, float]:
-    """`policy.bounded_log_std`, and its slope."""
+    """`actions.bounded_log_std`, and its slope."""
     shrink = 1 / math.sqrt(1 + (raw / LOG_STD_REACH) ** 2)
     return LOG_STD_CENTRE + raw * shrink, shrink**3
 
@@ -54,9 +61,10 @@ def _exp(x: float) -> float:
 
 @kernel
 def _to_log_probabilities(logits: np.ndarray) -> None:
-    largest, total = logits[0], 0.0
+    largest = logits[0]
     for logit in logits:
         largest = max(largest, logit)
+    total = 0.0
     for logit in logits:
         total += _exp(logit - largest)
     for i in range(len(logits)):
@@ -68,80 +76,115 @@ def _draw_box(outputs: np.ndarray, action: np.ndarray) -> float:
     """Turn the standard normal numbers in `action` into an action. Returns its log-probability."""
     log_prob = 0.0
     for i in range(len(action)):
-        log_std, noise = _log_std(outputs[len(action) + i])[0], action[i]
+        log_std, _ = _log_std(outputs[len(action) + i])
+        noise = action[i]
         action[i] = outputs[i] + _exp(log_std) * noise
         log_prob -= 0.5 * noise * noise + log_std + _HALF_LOG_TAU
     return log_prob
 
 
 @kernel
-def _draw_discrete(logits: np.ndarray, action: np.ndarray) -> float:
-    """Likewise, from a uniform number."""
-    _to_log_probabilities(logits)
-    choice, left = 0, action[0] - _exp(logits[0])
-    while left >= 0 and choice < len(logits) - 1:
-        choice += 1
-        left -= _exp(logits[choice])
-    action[0] = choice
-    return logits[choice]
+def _draw_discrete(outputs: np.ndarray, choices: np.ndarray, action: np.ndarray) -> float:
+    """Turn the uniform numbers in `action` into an action. Returns its log-probability."""
+    log_prob = 0.0
+    first = 0
+    for part in range(len(choices)):
+        logits = outputs[first : first + choices[part]]
+        first += choices[part]
+        _to_log_probabilities(logits)
+        choice = 0
+        remainder = action[part] - _exp(logits[0])
+        while remainder >= 0 and choice < len(logits) - 1:
+            choice += 1
+            remainder -= _exp(logits[choice])
+        action[part] = choice
+        log_prob += logits[choice]
+    return log_prob
 
 
 @kernel
 def _surrogate(log_ratio: float, advantage: float, clip_range: float, sums: np.ndarray) -> float:
     """The slope of the clipped objective, equation (7), by the action's log-probability."""
     ratio = _exp(log_ratio)
-    plain, clipped = advantage * ratio, advantage * min(max(ratio, 1 - clip_range), 1 + clip_range)
-    sums[0] -= min(plain, clipped)
-    sums[3] += ratio - 1 - log_ratio
-    sums[4] += abs(ratio - 1) > clip_range
-    return 0.0 if clipped < plain else -plain
+    unclipped = advantage * ratio
+    clipped = advantage * min(max(ratio, 1 - clip_range), 1 + clip_range)
+    sums[_POLICY_LOSS] -= min(unclipped, clipped)
+    sums[_KL] += ratio - 1 - log_ratio
+    sums[_CLIPPED] += abs(ratio - 1) > clip_range
+    return 0.0 if clipped < unclipped else -unclipped
 
 
 @kernel
 def _box_slopes(
     outputs: np.ndarray,
+    half_ranges: np.ndarray,
     action: np.ndarray,
     old_log_prob: float,
     advantage: float,
     loss: Loss,
     sums: np.ndarray,
 ) -> None:
-    size, log_prob = len(action), 0.0
+    """Replace the actor's outputs for one sample by the slopes of the loss."""
+    size = len(action)
+    log_prob = 0.0
     for i in range(size):
-        log_std = _log_std(outputs[size + i])[0]
+        log_std, _ = _log_std(outputs[size + i])
         inverse_std = _exp(-log_std)
         noise = (action[i] - outputs[i]) * inverse_std
         log_prob -= 0.5 * noise * noise + log_std + _HALF_LOG_TAU
-        sums[2] -= 0.5 + _HALF_LOG_TAU + log_std
+        sums[_ENTROPY_LOSS] -= 0.5 + _HALF_LOG_TAU + log_std
         outputs[i] = noise * inverse_std  # the slope of the log-probability by the mean
     slope = _surrogate(log_prob - old_log_prob, advantage, loss.clip_range, sums)
     for i in range(size):
         log_std, log_std_slope = _log_std(outputs[size + i])
-        noise = outputs[i] * _exp(log_std)
+        std = _exp(log_std)
+        sums[_STD] += std * half_ranges[i] / size
+        noise = outputs[i] * std
         outputs[i] *= slope
         outputs[size + i] = (slope * (noise * noise - 1) - loss.ent_coef) * log_std_slope
 
 
 @kernel
 def _discrete_slopes(
-    logits: np.ndarray, choice: int, old_log_prob: float, advantage: float, loss: Loss, sums: np.ndarray
+    outputs: np.ndarray,
+    choices: np.ndarray,
+    action: np.ndarray,
+    old_log_prob: float,
+    advantage: float,
+    loss: Loss,
+    sums: np.ndarray,
 ) -> None:
-    _to_log_probabilities(logits)
-    entropy = 0.0
-    for log_prob in logits:
-        entropy -= _exp(log_prob) * log_prob
-    sums[2] -= entropy
-    slope = _surrogate(logits[choice] - old_log_prob, advantage, loss.clip_range, sums)
-    for i in range(len(logits)):
-        chance = _exp(logits[i])
-        logits[i] = slope * ((i == choice) - chance) + loss.ent_coef * chance * (logits[i] + entropy)
+    """Replace the actor's outputs for one sample by the slopes of the loss."""
+    log_prob = np.float32(0.0)
+    first = 0
+    for part in range(len(choices)):
+        logits = outputs[first : first + choices[part]]
+        first += choices[part]
+        _to_log_probabilities(logits)
+        log_prob += logits[int(action[part])]
+    slope = _surrogate(log_prob - old_log_prob, advantage, loss.clip_range, sums)
+    first = 0
+    for part in range(len(choices)):
+        log_probs = outputs[first : first + choices[part]]
+        first += choices[part]
+        entropy = 0.0
+        for i in range(len(log_probs)):
+            entropy -= _exp(log_probs[i]) * log_probs[i]
+        sums[_ENTROPY_LOSS] -= entropy
+        for i in range(len(log_probs)):
+            probability = _exp(log_probs[i])
+            was_chosen = i == int(action[part])
+            entropy_slope = loss.ent_coef * probability * (log_probs[i] + entropy)
+            log_probs[i] = slope * (was_chosen - probability) + entropy_slope
 
 
 @kernel
 def _value_slope(output: float, old_value: float, target: float, loss: Loss, sums: np.ndarray) -> float:
+    """The slope of the squared error in equation (9), by the critic's output."""
     change = loss.value_mean + loss.value_std * output - old_value
-    error = (old_value + min(max(change, -loss.clip_range_vf), loss.clip_range_vf) - target) / loss.value_std
-    sums[1] += error * error
+    value = old_value + min(max(change, -loss.clip_range_vf), loss.clip_range_vf)
+    error = (value - target) / loss.value_std
+    sums[_VALUE_LOSS] += error * error
     return 0.0 if abs(change) > loss.clip_range_vf else 2 * loss.vf_coef * error
 
 
@@ -149,6 +192,7 @@ def _value_slope(output: float, old_value: float, target: float, loss: Loss, sum
 def act(
     network: Network,
     tile: Tile,
+    choices: np.ndarray,
     features: np.ndarray,
     scaling: np.ndarray,
     samples: Samples,
@@ -157,24 +201,31 @@ def act(
     first: int,
     last: int,
 ) -> None:
-    """Fill the samples from `offset + first` on, whose actions hold noise, for `features[:, first:last]`."""
+    """Fill the samples from `offset + first` on, whose actions hold noise, for `features[:, first:last]`.
+
+    `choices` has the number of choices in each part of a discrete action, and is empty for a Box.
+    """
     for start in range(first, last, TILE):
         count = min(TILE, last - start)
-        rows, inputs = -(-count // LANES) * LANES, inputs_of(network.layers[0], tile.heads, count)
+        inputs = inputs_of(network.layers[0], tile.heads, count)
         for column in range(len(features)):
-            mean, factor, limit = scaling[0, column], scaling[1, column], scaling[2, column]
+            mean = scaling[0, column]
+            factor = scaling[1, column]
+            limit = scaling[2, column]
             for row, feature in enumerate(features[column, start : start + count]):
                 inputs[row, column] = min(max((feature - mean) * factor, -limit), limit)
         round_into(inputs, 1.0, samples.inputs[offset + start : offset + start + count])
         round_into(inputs, 1.0, inputs_of(network.layers[0], tile.activations, count))
+
+        rows = padded(count)
         forward(network, tile, rows)
         actor = outputs_of(network.layers[network.actor], tile.heads, rows)
         critic = outputs_of(network.layers[network.critic], tile.heads, rows)
         for row in range(count):
             i = offset + start + row
             samples.values[i] = loss.value_mean + loss.value_std * critic[row, network.value_column]
-            if loss.choices:
-                samples.log_probs[i] = _draw_discrete(actor[row, : loss.choices], samples.actions[i])
+            if len(choices):
+                samples.log_probs[i] = _draw_discrete(actor[row], choices, samples.actions[i])
             else:
                 samples.log_probs[i] = _draw_box(actor[row], samples.actions[i])
 
@@ -184,18 +235,23 @@ def advantage_units(advantages: np.ndarray, batch: np.ndarray, normalize: bool) 
     """The mean and the deviation by which a minibatch's advantages are normalised."""
     if not normalize or len(batch) == 1:
         return 0.0, 1.0
-    total, squares, first = 0.0, 0.0, np.float64(advantages[batch[0]])
+    origin = np.float64(advantages[batch[0]])  # sums about one of the samples lose fewer digits
+    total = 0.0
+    squares = 0.0
     for i in batch:
-        total += advantages[i] - first
-        squares += (advantages[i] - first) ** 2
+        total += advantages[i] - origin
+        squares += (advantages[i] - origin) ** 2
     mean = total / len(batch)
-    return first + mean, math.sqrt(max(squares - total * mean, 0.0) / (len(batch) - 1)) + 1e-8
+    variance = max(squares - total * mean, 0.0) / (len(batch) - 1)
+    return origin + mean, math.sqrt(variance) + 1e-8
 
 
 @kernel
 def _add_gradient(
     network: Network,
     tile: Tile,
+    choices: np.ndarray,
+    half_ranges: np.ndarray,
     samples: Samples,
     loss: Loss,
     units: tuple[float, float],
@@ -204,29 +260,32 @@ def _add_gradient(
     sums: np.ndarray,
 ) -> None:
     """Add the gradient of the loss, summed over the samples in `batch`; and their STATISTICS to `sums`."""
+    advantage_mean, advantage_std = units
     for start in range(0, len(batch), TILE):
-        picked = batch[start : start + TILE]
-        rows = -(-len(picked) // LANES) * LANES
+        indices = batch[start : start + TILE]
+        rows = padded(len(indices))
         inputs = inputs_of(network.layers[0], tile.activations, rows)
-        for row, i in enumerate(picked):
+        for row, i in enumerate(indices):
             for column in range(inputs.shape[1]):
                 inputs[row, column] = samples.inputs[i, column]
+
         forward(network, tile, rows)
         actor = outputs_of(network.layers[network.actor], tile.heads, rows)
         critic = outputs_of(network.layers[network.critic], tile.heads, rows)
-        for row, i in enumerate(picked):
-            action, log_prob = samples.actions[i], samples.log_probs[i]
-            advantage = (samples.advantages[i] - units[0]) / units[1]
-            if loss.choices:
-                _discrete_slopes(actor[row, : loss.choices], int(action[0]), log_prob, advantage, loss, sums)
+        for row, i in enumerate(indices):
+            action = samples.actions[i]
+            log_prob = samples.log_probs[i]
+            advantage = (samples.advantages[i] - advantage_mean) / advantage_std
+            if len(choices):
+                _discrete_slopes(actor[row], choices, action, log_prob, advantage, loss, sums)
             else:
-                _box_slopes(actor[row], action, log_prob, advantage, loss, sums)
+                _box_slopes(actor[row], half_ranges, action, log_prob, advantage, loss, sums)
             output = critic[row, network.value_column]
-            critic[row, network.value_column] = _value_slope(
-                output, samples.values[i], samples.returns[i], loss, sums
-            )
-        actor[len(picked) :] = 0.0  # the rows that only fill the tile
-        critic[len(picked) :] = 0.0
+            slope = _value_slope(output, samples.values[i], samples.returns[i], loss, sums)
+            critic[row, network.value_column] = slope
+
+        actor[len(indices) :] = 0.0  # the rows that only fill the tile
+        critic[len(indices) :] = 0.0
         backward(network, tile, rows, gradient)
 
 
@@ -234,6 +293,8 @@ def _add_gradient(
 def sum_parts(
     network: Network,
     tile: Tile,
+    choices: np.ndarray,
+    half_ranges: np.ndarray,
     samples: Samples,
     loss: Loss,
     units: tuple[float, float],
@@ -243,8 +304,12 @@ def sum_parts(
     first: int,
     last: int,
 ) -> None:
-    """Fill rows `first` to `last` of `gradients` and `sums`, each from its own even part of `batch`."""
+    """Fill rows `first` to `last` of `gradients` and `sums`, each from an equal part of `batch`."""
     for part in range(first, last):
-        own = batch[len(batch) * part // len(gradients) : len(batch) * (part + 1) // len(gradients)]
-        gradients[part].fill(0.0)
-        _add_gradient(network, tile, samples, loss, units, own, gradients[part], sums[part])
+        start = len(batch) * part // len(gradients)
+        end = len(batch) * (part + 1) // len(gradients)
+        gradient = gradients[part]
+        gradient.fill(0.0)
+        _add_gradient(
+            network, tile, choices, half_ranges, samples, loss, units, batch[start:end], gradient, sums[part]
+        )

@@ -14,11 +14,20 @@ from agents.ppo.network import Network, refresh, weights_of
 from agents.ppo.products import matrix, pair_rows, product_plus, round_into
 from pendulum_envs.compiled import aligned_zeros, kernel
 
-BETA_1, BETA_2, EPSILON = 0.9, 0.99, 1e-8
+# Adam's
+BETA_1 = 0.9
+BETA_2 = 0.99
+EPSILON = 1e-8
+
+# Muon's
 MOMENTUM = 0.95
-ADAM_SIZE = 0.2  # the usual root mean square of Adam's step; Muon's is scaled to it, so one rate serves both
-QUINTIC, ITERATIONS = (3.4445, -4.7750, 2.0315), 4
+ADAM_SIZE = 0.2  # the typical size of Adam's step; Muon's is scaled to it, so that one rate serves both
+QUINTIC = (3.4445, -4.7750, 2.0315)
+ITERATIONS = 4
 HEAD_RATE = 0.5  # beside Muon, as a share of the rate: a head's step goes straight into the actions
+
+# The moments of a dead unit would decay into subnormal numbers, which are very slow. Less than this is 0.
+_SMALLEST_MOMENT = np.float32(1e-30)
 
 
 class Scratch(NamedTuple):
@@ -34,9 +43,16 @@ class Scratch(NamedTuple):
 
 def make_scratch(network: Network) -> Scratch:
     hidden = network.layers[network.layers["is_head"] == 0]
-    size = (np.maximum(hidden["inputs"], hidden["outputs"]) * hidden["outputs"]).max(initial=0)
-    kinds = [np.float32] * 3 + [network.rounded.dtype] * 2 + [network.weights.dtype]
-    return Scratch(*(aligned_zeros((size,), kind) for kind in kinds))
+    sizes = np.maximum(hidden["inputs"], hidden["outputs"]) * hidden["outputs"]
+    shape = (sizes.max(initial=0),)
+    return Scratch(
+        direction=aligned_zeros(shape, np.float32),
+        square=aligned_zeros(shape, np.float32),
+        zeros=aligned_zeros(shape, np.float32),
+        current=aligned_zeros(shape, network.rounded.dtype),
+        rounded=aligned_zeros(shape, network.rounded.dtype),
+        words=aligned_zeros(shape, network.weights.dtype),
+    )
 
 
 @functools.partial(kernel, fastmath={"reassoc"})  # or the sum cannot use vectors
@@ -56,9 +72,12 @@ def _add_to_diagonal(square: np.ndarray, value: float) -> None:
 @kernel
 def orthogonalise(x: np.ndarray, scratch: Scratch) -> None:
     """Newton-Schulz, in place: X <- X (a + b G + c G G) with G = X'X moves each singular value towards 1."""
-    (rows, size), (a, b, c) = x.shape, QUINTIC
-    square, rounded = matrix(scratch.square, 0, size, size), matrix(scratch.rounded, 0, size, size)
-    current, zeros = matrix(scratch.current, 0, rows, size), scratch.zeros
+    a, b, c = QUINTIC
+    rows, size = x.shape
+    square = matrix(scratch.square, 0, size, size)
+    rounded = matrix(scratch.rounded, 0, size, size)
+    current = matrix(scratch.current, 0, rows, size)
+    zeros = scratch.zeros
     scale = 1 / (norm(x.reshape(-1)) + 1e-20)
     for iteration in range(ITERATIONS):
         round_into(x, 1.0 if iteration else scale, current)
@@ -78,24 +97,26 @@ def orthogonalise(x: np.ndarray, scratch: Scratch) -> None:
 def _adam(
     values: np.ndarray, gradient: np.ndarray, mean: np.ndarray, square: np.ndarray, rate: float, count: int
 ) -> None:
-    step, unbias = np.float32(rate / (1 - BETA_1**count)), np.float32(1 / (1 - BETA_2**count))
+    """Algorithm 1 of Kingma and Ba (2015). `mean` and `square` are its two moments, and `count` is its t."""
+    step = np.float32(rate / (1 - BETA_1**count))
+    unbias = np.float32(1 / (1 - BETA_2**count))
     for i in range(len(values)):
         mean[i] += np.float32(1 - BETA_1) * (gradient[i] - mean[i])
         square[i] += np.float32(1 - BETA_2) * (gradient[i] * gradient[i] - square[i])
         values[i] -= step * mean[i] / (np.sqrt(square[i] * unbias) + np.float32(EPSILON))
-        # The moments of a dead unit would decay into subnormal numbers, which are very slow.
-        mean[i] = mean[i] if abs(mean[i]) > np.float32(1e-30) else np.float32(0.0)
-        square[i] = square[i] if square[i] > np.float32(1e-30) else np.float32(0.0)
+        mean[i] = mean[i] if abs(mean[i]) > _SMALLEST_MOMENT else np.float32(0.0)
+        square[i] = square[i] if square[i] > _SMALLEST_MOMENT else np.float32(0.0)
 
 
 @kernel
 def _muon(weights: np.ndarray, gradient: np.ndarray, mean: np.ndarray, rate: float, scratch: Scratch) -> None:
-    values, fresh = weights.reshape(-1), np.float32(1 - MOMENTUM)
+    values = weights.reshape(-1)
+    share = np.float32(1 - MOMENTUM)  # of this gradient in the momentum
     direction = scratch.direction[: len(values)]
     for i in range(len(values)):
-        new = mean[i] + fresh * (gradient[i] - mean[i])
-        mean[i] = new if abs(new) > np.float32(1e-30) else np.float32(0.0)
-        direction[i] = mean[i] + fresh * (gradient[i] - mean[i])  # Nesterov's look ahead
+        momentum = mean[i] + share * (gradient[i] - mean[i])
+        mean[i] = momentum if abs(momentum) > _SMALLEST_MOMENT else np.float32(0.0)
+        direction[i] = mean[i] + share * (gradient[i] - mean[i])  # Nesterov's look ahead
     orthogonalise(direction.reshape(weights.shape), scratch)
     for i in range(len(values)):
         values[i] -= np.float32(rate) * direction[i]
@@ -109,7 +130,8 @@ def average_and_clip(sums: np.ndarray, samples: int, max_norm: float) -> float:
         for i in range(len(total)):
             total[i] += sums[part, i]
     length = norm(total) / samples
-    factor = np.float32((max_norm / length if length > max_norm else 1.0) / samples)
+    shrink = max_norm / length if length > max_norm else 1.0
+    factor = np.float32(shrink / samples)
     for i in range(len(total)):
         total[i] *= factor
     return length
@@ -130,24 +152,14 @@ def step_layers(
     """The optimiser's step number `count`, for every `stride`-th layer from `first`."""
     for index in range(first, len(network.layers), stride):
         layer = network.layers[index]
-        start, end = layer.start, layer.start + (layer.inputs + 1) * layer.outputs
+        start = layer.start
+        end = start + (layer.inputs + 1) * layer.outputs
         if muon and not layer.is_head:
             muon_rate = rate * ADAM_SIZE * math.sqrt(layer.fan)
-            _muon(
-                weights_of(layer, network.parameters),
-                gradient[start:],
-                moments[0, start:],
-                muon_rate,
-                scratch,
-            )
-            start = end - layer.outputs  # the biases are left
+            weights = weights_of(layer, network.parameters)
+            _muon(weights, gradient[start:], moments[0, start:], muon_rate, scratch)
+            start = end - layer.outputs  # the biases are left for Adam
         adam_rate = rate * HEAD_RATE if muon and layer.is_head else rate
-        _adam(
-            network.parameters[start:end],
-            gradient[start:],
-            moments[0, start:],
-            moments[1, start:],
-            adam_rate,
-            count,
-        )
+        values = network.parameters[start:end]
+        _adam(values, gradient[start:], moments[0, start:], moments[1, start:], adam_rate, count)
         refresh(network, index)

@@ -19,7 +19,8 @@ from numba.core.registry import cpu_target
 from pendulum_envs.compiled import kernel, llvm_function
 
 LANES = 16
-WORDS = {np.float32: np.float32, np.uint16: np.uint32}  # by the type of the numbers
+WORD_BYTES = 4
+WORDS: dict[type, type] = {np.float32: np.float32, np.uint16: np.uint32}  # by the type of the numbers
 
 _CPU_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 HAS_BFLOAT16 = "+avx512bf16" in _CPU_FEATURES
@@ -27,12 +28,16 @@ HAS_BFLOAT16 = "+avx512bf16" in _CPU_FEATURES
 _BLOCKS = ((4, 4), (16, 1)) if "+avx512f" in _CPU_FEATURES else ((4, 1),)
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_PAIRS, _HALVES = ir.VectorType(ir.IntType(32), LANES), ir.VectorType(ir.IntType(16), LANES)
-_ZEROS, _INDEX = ir.Constant(_FLOATS, None), ir.IntType(64)
+_PAIRS = ir.VectorType(ir.IntType(32), LANES)
+_HALVES = ir.VectorType(ir.IntType(16), LANES)
+_ZEROS = ir.Constant(_FLOATS, None)
+_INDEX = ir.IntType(64)
 
 
+@kernel
 def padded(size: int) -> int:
-    return -(-size // LANES) * LANES
+    """Rounded up to a multiple of `LANES`."""
+    return (size + LANES - 1) // LANES * LANES
 
 
 view = functools.partial(kernel, inline="always")  # only an inlined kernel may return an array
@@ -46,10 +51,13 @@ def matrix(memory: np.ndarray, start: int, rows: int, columns: int) -> np.ndarra
 @kernel
 def round_into(numbers: np.ndarray, scale: float, out: np.ndarray) -> None:
     """`out = scale * numbers`, from float32 to either type. A bfloat16 is the upper half of a float32."""
-    source, target, factor = numbers.reshape(-1), out.reshape(-1), np.float32(scale)
+    source = numbers.reshape(-1)
+    target = out.reshape(-1)
+    factor = np.float32(scale)
     if out.itemsize == 2:
         for i in range(len(source)):
-            target[i] = np.uint32(np.float32(factor * source[i]).view(np.uint32) + 0x8000) >> 16
+            bits = np.float32(factor * source[i]).view(np.uint32)
+            target[i] = np.uint32(bits + 0x8000) >> 16  # rounded to the nearest
     else:
         for i in range(len(source)):
             target[i] = factor * source[i]
@@ -82,7 +90,7 @@ def _pair_rows(numbers: np.ndarray, words: np.ndarray) -> None:
 @view
 def pair_rows(numbers: np.ndarray, memory: np.ndarray) -> np.ndarray:
     """The matrix as words, written to `memory`: in bfloat16, each even row is joined to the next."""
-    words = matrix(memory, 0, len(numbers) * numbers.itemsize // 4, numbers.shape[1])
+    words = matrix(memory, 0, len(numbers) * numbers.itemsize // WORD_BYTES, numbers.shape[1])
     _pair_rows(numbers, words)
     return words
 
@@ -97,10 +105,13 @@ class _Matrix:
 
     def __init__(self, context: Any, builder: ir.IRBuilder, kind: Any, value: Any) -> None:
         array = context.make_array(kind)(context, builder, value)
-        self.builder, self.dtype = builder, kind.dtype
+        self.builder = builder
+        self.dtype = kind.dtype
         self.start = builder.bitcast(array.data, ir.IntType(8).as_pointer())
         self.shape = cgutils.unpack_tuple(builder, array.shape)
-        self.strides = [_INDEX(0), *cgutils.unpack_tuple(builder, array.strides)][-2:]
+        self.strides = cgutils.unpack_tuple(builder, array.strides)
+        if kind.ndim == 1:
+            self.strides.insert(0, _INDEX(0))
         if kind.layout == "C":  # a constant makes for simpler addresses
             self.strides[1] = _INDEX(kind.dtype.bitwidth // 8)
 
@@ -112,8 +123,9 @@ class _Matrix:
     def word_in_every_lane(self, row: Any, word: Any) -> Any:
         builder = self.builder
         column = builder.mul(word, _INDEX(32 // self.dtype.bitwidth))
-        first = builder.insert_element(_ZEROS, builder.load(self._at(row, column, ir.FloatType())), _INDEX(0))
-        return builder.shuffle_vector(first, _ZEROS, ir.Constant(_PAIRS, None))
+        value = builder.load(self._at(row, column, ir.FloatType()))
+        in_first_lane = builder.insert_element(_ZEROS, value, _INDEX(0))
+        return builder.shuffle_vector(in_first_lane, _ZEROS, ir.Constant(_PAIRS, None))
 
     def load(self, row: Any, column: Any) -> Any:
         builder = self.builder
@@ -128,24 +140,29 @@ class _Matrix:
         self.builder.store(vector, self._at(row, column, vector.type), align=2)
 
 
+def _emit_multiply_add(builder: ir.IRBuilder, total: Any, vector: Any, factor: Any, in_pairs: bool) -> Any:
+    """`total + vector * factor`. With `in_pairs` each word holds two bfloat16, and both products count."""
+    if not in_pairs:
+        return _call(builder, "llvm.fmuladd.v16f32", _FLOATS, vector, factor, total)
+    vector = builder.bitcast(vector, _PAIRS)
+    factor = builder.bitcast(factor, _PAIRS)
+    return _call(builder, "llvm.x86.avx512bf16.dpbf16ps.512", _FLOATS, total, vector, factor)
+
+
 def _emit_sums(builder: ir.IRBuilder, left: _Matrix, right: _Matrix, rows: list, columns: list) -> list[list]:
     """One block of `left @ right`: a vector for each of `rows` and `columns`."""
+    in_pairs = right.dtype == types.uint32
     sums = [[cgutils.alloca_once(builder, _FLOATS) for _ in columns] for _ in rows]
-    for total in sum(sums, []):  # noqa: RUF017
-        builder.store(_ZEROS, total)
+    for totals in sums:
+        for total in totals:
+            builder.store(_ZEROS, total)
     with cgutils.for_range(builder, right.shape[0]) as word:
         vectors = [right.load(word.index, column) for column in columns]
         for row, totals in zip(rows, sums, strict=True):
             factor = left.word_in_every_lane(row, word.index)
             for vector, total in zip(vectors, totals, strict=True):
-                if right.dtype == types.uint32:
-                    pairs = builder.bitcast(vector, _PAIRS), builder.bitcast(factor, _PAIRS)
-                    new = _call(
-                        builder, "llvm.x86.avx512bf16.dpbf16ps.512", _FLOATS, builder.load(total), *pairs
-                    )
-                else:
-                    new = _call(builder, "llvm.fmuladd.v16f32", _FLOATS, vector, factor, builder.load(total))
-                builder.store(new, total)
+                updated = _emit_multiply_add(builder, builder.load(total), vector, factor, in_pairs)
+                builder.store(updated, total)
     return [[builder.load(total) for total in totals] for totals in sums]
 
 
@@ -156,7 +173,8 @@ def _product(finish: Callable[[ir.IRBuilder, Any, Any], Any]) -> Any:
         left, right, other, out = (
             _Matrix(context, builder, *array) for array in zip(signature.args, arrays, strict=True)
         )
-        (height, width), first = out.shape, _INDEX(0)
+        height, width = out.shape
+        first = _INDEX(0)
         for block_rows, block_vectors in _BLOCKS:
             step = _INDEX(block_vectors * LANES)
             last = builder.sub(width, builder.urem(width, step))
@@ -166,15 +184,17 @@ def _product(finish: Callable[[ir.IRBuilder, Any, Any], Any]) -> Any:
             ):
                 rows = [builder.add(row, _INDEX(i)) for i in range(block_rows)]
                 columns = [builder.add(column, _INDEX(i * LANES)) for i in range(block_vectors)]
-                for i, totals in zip(rows, _emit_sums(builder, left, right, rows, columns), strict=True):
+                sums = _emit_sums(builder, left, right, rows, columns)
+                for i, totals in zip(rows, sums, strict=True):
                     for j, total in zip(columns, totals, strict=True):
                         out.store(i, j, finish(builder, total, other.load(i, j)))
             first = last
         return context.get_dummy_value()
 
-    return llvm_function(
-        lambda _typing, left, right, other, out: (types.void(left, right, other, out), generate)
-    )
+    def declare(_typing: Any, left: Any, right: Any, other: Any, out: Any) -> Any:
+        return types.void(left, right, other, out), generate
+
+    return llvm_function(declare)
 
 
 @_product

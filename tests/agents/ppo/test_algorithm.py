@@ -1,14 +1,13 @@
 """FastPPO as SB3 users meet it."""
 
+import math
+
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch as th
-from gymnasium import spaces
 from stable_baselines3.common import env_util
 from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback, StopTrainingOnMaxEpisodes
-from stable_baselines3.common.policies import BasePolicy
-from stable_baselines3.common.torch_layers import FlattenExtractor, NatureCNN
 from stable_baselines3.common.vec_env import VecEnvWrapper, VecNormalize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -16,24 +15,15 @@ from agents import (
     DivergenceError,
     EpisodeCallback,
     FastPPO,
-    SwingUpFeatures,
     SwingUpTraining,
     evaluate,
+    make_agent,
     make_vec_env,
 )
 from agents.batch.vec_env import NativeVecEnv
 from agents.ppo.policy import FastPolicy
-from tests.helpers import CART_DOUBLE, CART_POLE, assert_same, same_weights
-
-PROBES = np.random.default_rng(0).normal(size=(20, 6)).astype(np.float32)
-
-
-def batch(n_envs=19):
-    return make_vec_env(CART_DOUBLE, n_envs, max_episode_steps=48)
-
-
-def build(env=None, **settings):
-    return FastPPO("MlpPolicy", env or batch(), **{"seed": 0, "n_epochs": 2} | settings)
+from tests.agents.ppo.helpers import PROBES, On, batch, build
+from tests.helpers import CART_POLE, assert_same, same_weights
 
 
 class Recorder(BaseCallback):
@@ -51,52 +41,10 @@ class EpisodeRecorder(EpisodeCallback, Recorder):
     pass
 
 
-class Bandit(gym.Env):
-    """Episodes of one step, with a reward for the action that the observation asks for."""
-
-    def __init__(self, observation_space, action_space, observations, best):
-        self.observation_space, self.action_space = observation_space, action_space
-        self.observations, self.best = observations, best
-
-    def reset(self, seed=None, options=None):
-        super().reset(seed=seed)
-        self.case = self.np_random.integers(2)
-        return self.observations[self.case], {}
-
-    def step(self, action):
-        assert self.action_space.contains(action)
-        return self.observations[self.case], -np.abs(action - self.best[self.case]).sum(), True, False, {}
-
-
 @pytest.mark.parametrize(("env_id", "goal"), [("Pendulum-v1", -200), ("CartPole-v1", 475)])
 def test_the_defaults_solve_gymnasiums_tasks(env_id, goal):
     agent = FastPPO("MlpPolicy", env_util.make_vec_env(env_id, 8), seed=0).learn(60_000)
     assert evaluate(agent, env_id, 50).mean_return > goal
-
-
-@pytest.mark.parametrize(
-    ("observation_space", "observations", "action_space", "best"),
-    [
-        (
-            spaces.Box(0, 1e6, (2, 1), float),
-            [[[5e5], [3]], [[5.01e5], [3]]],
-            spaces.Discrete(3, start=-4),
-            [-4, -2],
-        ),
-        (spaces.Discrete(2), [0, 1], spaces.Box(100, 104, (2, 1)), [[[101], [103]], [[103], [102]]]),
-        (
-            spaces.Box(0, 255, (4, 4, 1), np.uint8),
-            np.eye(2, 16).reshape(2, 4, 4, 1) * 9,
-            spaces.Discrete(20),
-            [19, 3],
-        ),
-    ],
-)
-def test_other_spaces_and_scales(observation_space, observations, action_space, best):
-    observations, best = np.array(observations, observation_space.dtype), np.array(best)
-    env = env_util.make_vec_env(lambda: Bandit(observation_space, action_space, observations, best), 8)
-    agent = build(env, n_steps=32, n_epochs=8).learn(6000)
-    np.testing.assert_allclose(agent.predict(observations, deterministic=True)[0], best, atol=0.3)
 
 
 @pytest.mark.parametrize("wrap", [lambda env: env, SwingUpTraining])
@@ -107,17 +55,6 @@ def test_the_fast_path_gives_the_bits_and_infos_of_the_ordinary_one(wrap):
     assert same_weights(fast, slow) and not same_weights(fast, build(wrap(batch()), seed=1).learn(3000))
     assert_same(*(callback.endings for callback in callbacks))
     assert_same(*([(e["r"], e["l"]) for e in agent.ep_info_buffer] for agent in (fast, slow)))
-
-
-def test_the_number_of_threads_changes_no_bit():
-    def learn(threads):
-        th.set_num_threads(threads)
-        return build(batch(700), batch_size=3000, policy_kwargs={"net_arch": [128, 128]}).learn(30_000)
-
-    try:
-        assert same_weights(learn(3), learn(1))
-    finally:
-        th.set_num_threads(1)
 
 
 @pytest.mark.parametrize("base", [VecEnvWrapper, SwingUpTraining, NativeVecEnv])
@@ -134,26 +71,6 @@ def test_a_users_wrapper_or_subclass_sees_every_step(base):
 
     env = Counting(batch().batch if base is NativeVecEnv else batch())
     assert build(env).learn(1500).num_timesteps == 19 * env.steps
-
-
-def test_only_a_time_limit_is_bootstrapped():
-    class Check(BaseCallback):
-        expected, kinds = [], set()
-
-        def _on_step(self):
-            rewards = self.locals["rewards"].copy()
-            for env in np.flatnonzero(self.locals["dones"]):
-                info = self.locals["infos"][env]
-                value = self.model.policy.predict_values(th.as_tensor(info["terminal_observation"][None]))
-                rewards[env] += 0.99 * value.item() * info["TimeLimit.truncated"]
-                self.kinds.add(info["TimeLimit.truncated"])
-            self.expected.append(rewards)
-            return True
-
-    env = make_vec_env(CART_DOUBLE, 19, max_episode_steps=30, track_limit=0.2)
-    agent = build(env, precision="float32").learn(3000).learn(1, check := Check())
-    assert check.kinds == {True, False}
-    np.testing.assert_allclose(agent.rollout_buffer.rewards, check.expected, rtol=1e-4, atol=1e-4)
 
 
 def test_saving_and_loading_keep_the_policy_and_the_optimiser():
@@ -223,12 +140,6 @@ def test_a_setting_that_comes_later_takes_effect_or_is_refused():
             setattr(later, name, value)
 
 
-def test_an_extractor_with_weights_is_refused():
-    env = Bandit(spaces.Box(0, 255, (1, 40, 40), np.uint8), spaces.Discrete(2), None, None)
-    with pytest.raises(ValueError, match="features_extractor_class"):
-        build(env, policy_kwargs={"features_extractor_class": NatureCNN})
-
-
 @pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::UserWarning")
 @pytest.mark.parametrize(
     ("wrap", "settings"),
@@ -254,66 +165,50 @@ def test_open_sizes_follow_the_envs_and_the_default_rate_starts_afresh_in_each_c
     assert rates == pytest.approx([3e-3] * 2)
 
 
-class Miscounted(FlattenExtractor):
-    def forward(self, observations):
-        return observations.repeat(1, 50)
+def test_the_defaults_find_the_goal_where_every_step_costs_the_same():
+    agent = FastPPO("MlpPolicy", env_util.make_vec_env("Acrobot-v1", 4), seed=0).learn(25_000)
+    assert np.mean([episode["r"] for episode in agent.ep_info_buffer][-10:]) > -150
 
 
-class Overriding(FastPolicy):
-    def forward(self, *args, **kwargs):
-        return super().forward(*args, **kwargs)
+def rates_of(agent, *pieces):
+    """The rate of each update, over calls of `learn` that make up one training."""
+    rates = []
+
+    def note(_=None):
+        rates.append(agent.logger.name_to_value.get("train/learning_rate"))
+
+    for steps in pieces:
+        agent.learn(steps, On(rollout_start=note), log_interval=None, reset_num_timesteps=False)
+        note()
+    return [rate for rate in rates if rate is not None]
 
 
-class Erasing(BaseCallback):
-    def _on_step(self):
-        return self.locals["values"].cpu().shape == self.locals["obs_tensor"].shape[:1]
-
-    def _on_rollout_end(self):
-        self.model.rollout_buffer.actions[:] = 0
-
-
-@pytest.mark.parametrize(
-    ("start", "words"),
-    [
-        (lambda: build(policy_kwargs={"features_extractor_class": Miscounted}).learn(1), "features_dim"),
-        (lambda: FastPPO(Overriding, batch()), "override of forward"),
-        (lambda: (a := build()).policy.towers[0].requires_grad_(False) and a.learn(1), "requires_grad"),
-        (lambda: (a := build()).policy.towers[0].append(th.nn.Tanh()) and a.learn(1), "Tanh"),
-        (lambda: build().learn(1, Erasing()), "read-only"),
-        (
-            lambda: build(
-                VecNormalize(batch()), policy_kwargs={"features_extractor_class": SwingUpFeatures}
-            ).learn(1),
-            "norm_obs",
-        ),
-    ],
-)
-def test_what_the_kernels_would_pass_over_is_refused(start, words):
-    with pytest.raises((TypeError, ValueError), match=words):
-        start()
+def test_the_default_rate_runs_over_the_budget_through_pieces_and_files():
+    agent = make_agent("fast-ppo", total_timesteps=400, n_envs=4, n_steps=25)
+    rates = rates_of(agent, 100, 100)
+    agent.save("model")
+    rates += rates_of(FastPPO.load("model", agent.env), 200)
+    assert rates == pytest.approx(np.linspace(3e-3, 3e-5, 5)[:4])
 
 
-@pytest.mark.parametrize("discrete_actions", [None, 5])
-@pytest.mark.parametrize(
-    "policy_kwargs",
-    [
-        {},
-        {"normalize_features": False, "net_arch": []},
-        {"features_extractor_class": SwingUpFeatures, "features_extractor_kwargs": {"mirror": True}},
-    ],
-)
-def test_predict_in_numpy_gives_what_sb3s_gives_in_torch(discrete_actions, policy_kwargs):
-    env = make_vec_env(CART_DOUBLE, 19, discrete_actions=discrete_actions)
-    policy = build(env, policy_kwargs=policy_kwargs).learn(1000).policy
-    policy.linears()[0][-1].weight.data *= 30  # past the limits, and with no word to the policy
-    for seen in (PROBES, PROBES[0], PROBES[:1], 100 * PROBES.astype(float)):
-        ours, theirs = (
-            kind.predict(policy, seen, deterministic=True)[0] for kind in (FastPolicy, BasePolicy)
-        )
-        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
-        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+def test_a_recipe_in_pieces_is_the_recipe_in_one_call_and_ends_with_its_budget():
+    whole, pieces = (make_agent("cart-pole", seed=0, n_envs=64, total_timesteps=5000) for _ in range(2))
+    whole.learn(5000)
+    while pieces.num_timesteps < 5000:
+        pieces.learn(600, reset_num_timesteps=False)
+    assert whole.num_timesteps == pieces.num_timesteps == 64 * math.ceil(5000 / 64)
+    assert same_weights(whole, pieces)
 
 
-def test_predict_refuses_an_observation_that_is_not_finite():
-    with pytest.raises(ValueError, match="NaN or infinite"):
-        build().predict(np.array([np.inf, 0, 0, 0, 0, 0]), deterministic=True)
+def test_an_assigned_schedule_takes_effect_and_is_saved():
+    agent = build(n_steps=2)
+    agent.lr_schedule = lambda remaining: 1e-4 * (1 + remaining)
+    agent.save("model")
+    for model in (agent, FastPPO.load("model", batch())):
+        assert rates_of(model, 76) == pytest.approx([1.5e-4, 1e-4])
+
+
+def test_a_model_without_an_env_says_so():
+    build().save("model")
+    with pytest.raises(ValueError, match="no env"):
+        FastPPO.load("model").learn(1)
