@@ -1,4 +1,4 @@
-"""General-purpose algorithms at their defaults, for any env. Nothing here is tuned."""
+"""General-purpose algorithms at their defaults, for any env."""
 
 import contextlib
 import math
@@ -16,7 +16,9 @@ from agents.recipes.recipe import Recipe
 from pendulum_envs import is_native, namespaced
 
 SMALLEST_IMAGE = 36  # pixels a side that SB3's CNN can take
-BUFFER_BYTES = 2**30  # of observations; every checkpoint holds a copy
+BUFFER_BYTES = 2**30  # of memory, for the images in SAC's replay buffer
+FEWEST_STEPS_PER_ENV = 8192  # or FastPPO would spend a small budget on a few large rollouts
+SLOW_ENV_LIMITS = {"n_envs": 16, "total_timesteps": 1_000_000}  # FastPPO's, on images or another's env
 
 
 def _parts(space: gym.Space) -> list[gym.Space]:
@@ -37,8 +39,15 @@ def normalised(env: VecEnv) -> VecEnv:
 
 
 def _baseline(algorithm: type, steps: int, description: str, **fields: Any) -> Recipe:
-    fields |= {"evaluate_every": None, "description": f"{description}, for any --env"}
-    return Recipe("CartPoleSwingUp-v0", algorithm, {"policy": "MlpPolicy"}, steps, **fields)
+    return Recipe(
+        "CartPoleSwingUp-v0",
+        algorithm,
+        {"policy": "MlpPolicy"},
+        steps,
+        evaluate_every=None,
+        description=f"{description}, for any --env",
+        **fields,
+    )
 
 
 RECIPES: dict[str, Recipe] = {
@@ -48,31 +57,43 @@ RECIPES: dict[str, Recipe] = {
 }
 
 
-def _policy_for(space: gym.Space) -> str:
-    if isinstance(space, spaces.Dict):
-        return "MultiInputPolicy"
-    if is_image_space(space) and sorted(space.shape or ())[1] >= SMALLEST_IMAGE:  # the least is the channels
-        return "CnnPolicy"
-    return "MlpPolicy"
+def _suits_a_cnn(space: gym.Space) -> bool:
+    if not is_image_space(space):
+        return False
+    _channels, shorter_side, _longer_side = sorted(space.shape or ())
+    return shorter_side >= SMALLEST_IMAGE
 
 
-def _suited_to(recipe: Recipe, space: gym.Space) -> dict[str, Any]:
+def _changes_for_env(recipe: Recipe) -> dict[str, Any]:
+    with contextlib.closing(gym.make(namespaced(recipe.env_id), **recipe.env_kwargs)) as env:
+        space = env.observation_space
     images = [part for part in _parts(space) if is_image_space(part)]
-    if recipe.algorithm is FastPPO:
-        is_cheap = is_native(recipe.env_id) and not images
-        return {} if is_cheap else {"n_envs": 16, "total_timesteps": 1_000_000}
-    changes: dict[str, Any] = {"policy": _policy_for(space)}
+    changes: dict[str, Any] = {}
+    if isinstance(space, spaces.Dict):
+        changes["policy"] = "MultiInputPolicy"
+    elif _suits_a_cnn(space) and recipe.algorithm is not FastPPO:
+        changes["policy"] = "CnnPolicy"
+    if recipe.algorithm is FastPPO and (images or not is_native(recipe.env_id)):
+        changes |= SLOW_ENV_LIMITS
     if recipe.algorithm is SAC and images:
         transition_bytes = 2 * sum(math.prod(image.shape or ()) for image in images)
         changes["buffer_size"] = min(recipe.defaults()["buffer_size"], BUFFER_BYTES // transition_bytes)
     return changes
 
 
+def _envs_for_budget(recipe: Recipe) -> int:
+    """The recipe's number, halved until each env has enough steps."""
+    n_envs = recipe.n_envs
+    while n_envs > 1 and recipe.total_timesteps < n_envs * FEWEST_STEPS_PER_ENV:
+        n_envs //= 2
+    return n_envs
+
+
 def fitted(recipe: Recipe, overrides: Mapping[str, Any]) -> Recipe:
-    """One of these recipes with its overrides, and with what their env calls for where they leave it open."""
-    asked = recipe.replace(**overrides)
-    if (asked.env_id, asked.env_kwargs) == (recipe.env_id, recipe.env_kwargs):
-        return asked
-    with contextlib.closing(gym.make(namespaced(asked.env_id), **asked.env_kwargs)) as env:
-        changes = _suited_to(asked, env.observation_space)
-    return asked.replace(**changes).replace(**overrides)
+    """One of these recipes with its overrides. What they leave open suits the env and the budget."""
+    result = recipe.replace(**overrides)
+    if (result.env_id, result.env_kwargs) != (recipe.env_id, recipe.env_kwargs):
+        result = result.replace(**_changes_for_env(result)).replace(**overrides)
+    if result.algorithm is FastPPO and "n_envs" not in overrides:
+        result = result.replace(n_envs=_envs_for_budget(result))
+    return result

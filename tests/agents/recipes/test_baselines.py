@@ -93,3 +93,15 @@ def test_images_get_a_buffer_and_a_batch_that_fit_in_memory():
     buffer = make_agent("sac", **pixels).replay_buffer
     assert 2**29 < buffer.observations.nbytes + buffer.next_observations.nbytes <= 2**30
     assert get_recipe("fast-ppo", **pixels).n_envs == 16 < get_recipe("fast-ppo", env_id=FURUTA).n_envs
+
+
+def test_fast_ppo_sizes_itself_to_a_small_budget():
+    agent = make_agent("fast-ppo", total_timesteps=50_000)
+    assert 50_000 / (agent.n_envs * agent.n_steps) > 40
+    assert get_recipe("fast-ppo", total_timesteps=50_000, n_envs=256).n_envs == 256
+    assert get_recipe("fast-ppo").n_envs == 256
+
+
+def test_fast_ppo_takes_dict_observations(register):
+    register("Parts-v0", spaces.Dict(place=spaces.Box(-1, 1, (2,)), gear=spaces.Discrete(3)))
+    assert make_agent("fast-ppo", env_id="Parts-v0", total_timesteps=10).learn(10).num_timesteps == 10
