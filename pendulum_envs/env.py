@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from pendulum_envs import seeding, spaces
 from pendulum_envs.checks import check_count
+from pendulum_envs.episode_length import with_default_duration
 from pendulum_envs.interface import SimulatorInterface
 from pendulum_envs.rendering.display import RENDER_MODES
 from pendulum_envs.tasks.base import Task
@@ -33,7 +34,7 @@ class PendulumEnv(SimulatorInterface, gym.Env):  # type: ignore[misc]
     metadata = {"render_modes": RENDER_MODES}  # noqa: RUF012
 
     def __init__(self, task: str | type[Task], render_mode: str | None = None, **options: Any) -> None:
-        self._attach(task, 1, None, render_mode, options)
+        self._attach(task, 1, None, render_mode, with_default_duration(options))
         self.observation_space = spaces.observation_space(self.task)
         self.action_space = spaces.action_space(self.task)
         self._publish_arguments()

@@ -1,6 +1,6 @@
 """The envs of a batch one by one: `get_attr`, `set_attr` and `call`, as `SyncVectorEnv` has them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from pendulum_envs.interface import SimulatorInterface
 _OF_EACH_ENV = ("state", "elapsed", "episode_return")
 
 
-Envs = Sequence[int] | np.ndarray  # the numbers of some envs
+Envs = Iterable[int]  # the numbers of some envs
 
 
 class ValueForEachEnv(list):
@@ -176,7 +176,7 @@ class EnvByEnv(SimulatorInterface):
             self._assign_each(name, self._simulator.everyone, self._rows(name, rows, self.num_envs))
 
     def _checked_envs(self, envs: Envs) -> np.ndarray:
-        numbers = np.asarray(envs)
+        numbers = np.asarray(list(envs) if isinstance(envs, Iterator) else envs)
         if numbers.ndim != 1 or (len(numbers) and numbers.dtype.kind not in "iu"):
             raise TypeError(f"envs must be a list of the envs' numbers, got {envs!r}")
         return self._simulator.everyone[numbers.astype(np.int64)]  # which refuses one out of range

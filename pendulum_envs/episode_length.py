@@ -91,9 +91,11 @@ class EpisodeLength:
             )
 
 
-def with_default_duration(options: dict[str, Any]) -> dict[str, Any]:
+def with_default_duration(options: dict[str, Any], max_episode_steps: int | None = None) -> dict[str, Any]:
     """A copy of a spec's kwargs. Release 0.2.0 stored `default_duration` as a `Registered` duration."""
     options = dict(options)
     if isinstance(options.get("duration"), Registered):
         options["default_duration"] = int(options.pop("duration"))
+        if max_episode_steps is not None and not isinstance(max_episode_steps, Registered):
+            options["duration"] = NO_LIMIT  # there, a limit that the user gave lifted the id's
     return options

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from pendulum_envs.checks import check_choice
 from pendulum_envs.engine.simulator import Simulator
-from pendulum_envs.episode_length import EpisodeLength, with_default_duration
+from pendulum_envs.episode_length import EpisodeLength
 from pendulum_envs.misspellings import near_match
 from pendulum_envs.rendering.display import Rendering
 from pendulum_envs.rendering.pixels import paint
@@ -65,7 +65,6 @@ class SimulatorInterface(Rendering):
         options: dict[str, Any],
     ) -> None:
         """Build the task and its simulator. `max_episode_steps` is None if a wrapper counts the calls."""
-        options = with_default_duration(options)
         randomize = options.pop("randomize", None)
         self.render_mode = render_mode
         for name in options.keys() & set(_RENDERING_OPTIONS):

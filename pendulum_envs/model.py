@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pendulum_envs import is_native, namespaced
 from pendulum_envs.engine.array_model import ArrayModel
@@ -18,7 +19,7 @@ from pendulum_envs.episode_length import with_default_duration
 from pendulum_envs.tasks.base import OBSERVING, STARTING, Task
 from pendulum_envs.tasks.building import build_task, changed_from_default, check_takes_effect
 
-Array: TypeAlias = Any  # NumPy's, torch's or JAX's, or a list of numbers
+Array: TypeAlias = Any  # NumPy's, torch's or JAX's
 
 _OF_EPISODES = (
     *OBSERVING,
@@ -88,7 +89,7 @@ class Model:
     :param constants: Torch tensors or JAX arrays by name, which replace those constants of `task`.
     """
 
-    def __init__(self, task: Task, constants: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, task: Task, constants: Mapping[str, ArrayLike] | None = None) -> None:
         self.task = task
         self._constants = dict(constants or {})
         self.state_size = task.state_size
@@ -111,7 +112,7 @@ class Model:
             raise AttributeError(f"a model cannot be changed; call make_model again with {name}")
         object.__setattr__(self, name, value)
 
-    def step(self, states: Array, actions: Array) -> Array:
+    def step(self, states: ArrayLike, actions: ArrayLike) -> Array:
         """The next states, of shape (..., S). Refused with `action_delay`.
 
         :param states: Of shape (..., S).
@@ -119,10 +120,11 @@ class Model:
             integers of shape (...) are the env's actions.
         """
         self._check_no_delay("step")
-        library, states, actions = self._checked(states, actions, time_axes=0)
-        return self._rollout(library, states, actions[..., None, :])[0][..., 0, :]
+        library, starts, commands = self._checked(states, actions, time_axes=0)
+        trajectory, _ = self._rollout(library, starts, commands[..., None, :])
+        return trajectory[..., 0, :]
 
-    def rollout(self, starts: Array, actions: Array) -> tuple[Array, Array]:
+    def rollout(self, starts: ArrayLike, actions: ArrayLike) -> tuple[Array, Array]:
         """The states and the rewards after each action, of shapes (..., T, S) and (..., T).
 
         :param starts: The first states, of shape (..., S).
@@ -130,17 +132,17 @@ class Model:
         """
         return self._rollout(*self._checked(starts, actions, time_axes=1))
 
-    def linearize(self, states: Array, actions: Array) -> tuple[Array, Array]:
+    def linearize(self, states: ArrayLike, actions: ArrayLike) -> tuple[Array, Array]:
         """The derivatives of `step` by the state and by the action, of shapes (..., S, S) and (..., S, A).
 
         :param states: Of shape (..., S).
         :param actions: Of shape (..., A). At a limit, the slope is the one from inside.
         """
         self._check_no_delay("linearize")
-        library, states, actions = self._checked(states, actions, time_axes=0)
+        library, starts, commands = self._checked(states, actions, time_axes=0)
         if library:
-            return self._array_model().linearize(library, states, actions, self._foreign_constants())
-        return self._on_rows(self._compiled.linearize, states, actions)
+            return self._array_model().linearize(library, starts, commands, self._foreign_constants())
+        return self._on_rows(self._compiled.linearize, starts, commands)
 
     def _rollout(self, library: Library | None, starts: Array, actions: Array) -> tuple[Array, Array]:
         repeat = self.task.action_repeat

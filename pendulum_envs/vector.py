@@ -49,8 +49,9 @@ class PendulumVectorEnv(EnvByEnv, VectorEnv):  # type: ignore[misc]
         render_mode: str | None = None,
         **options: Any,
     ) -> None:
+        options = with_default_duration(options, max_episode_steps)
         if max_episode_steps is None:
-            max_episode_steps = with_default_duration(options).get("default_duration", NO_LIMIT)
+            max_episode_steps = options.get("default_duration", NO_LIMIT)
         self._attach(task, num_envs, max_episode_steps, render_mode, options)
         self._mode_of_resets = AutoresetMode(autoreset_mode)
         self.metadata["autoreset_mode"] = self._mode_of_resets

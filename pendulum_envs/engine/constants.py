@@ -111,7 +111,8 @@ class Constants:
     def vary(self, name: str) -> None:
         """Let a constant differ between the envs. This may replace the table."""
         if len(self.table) < self._n_blocks:
-            shared, self.table = self.table, new_table(self._n_blocks, self.table.shape[1])
+            shared = self.table
+            self.table = new_table(self._n_blocks, shared.shape[1])
             self.table[:] = shared
         self.varied.add(name)
 

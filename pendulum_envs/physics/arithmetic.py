@@ -7,7 +7,7 @@ dispatch, as the engine's symbols do.
 import math
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy import arctan2, ceil, cos, exp, floor, log, maximum, minimum, sign, sin, sqrt, tan, tanh
@@ -39,7 +39,12 @@ __all__ = [
     "wrap",
 ]
 
-Value: TypeAlias = Any  # a float, an array with one value for each env, or a symbol for either
+# To whoever writes a task, a value is a float. The same code also runs on an array with a value for each
+# env, and on the engine's symbols, which no static type covers.
+if TYPE_CHECKING:
+    Value: TypeAlias = Any
+else:
+    Value = float
 Vector: TypeAlias = Sequence[Value] | np.ndarray
 
 # Pi in two parts. The first has 33 bits, so its multiples are exact.

@@ -31,12 +31,14 @@ class Chain(Plant):
         if self.cart is not None:
             matrix[0][0] = self.cart.mass + sum(link.mass for link in self.links)
             for i, moment in enumerate(moments):
-                matrix[0][1 + i] = matrix[1 + i][0] = moment * cosines[i]
+                matrix[0][1 + i] = moment * cosines[i]
+                matrix[1 + i][0] = matrix[0][1 + i]
         for i, link in enumerate(self.links):
             matrix[first + i][first + i] = link.joint_inertia(self.load(i))
         for i, j in combinations(range(len(self.links)), 2):
             coupling = self.links[i].length * moments[j] * (cosines[i] * cosines[j] + sines[i] * sines[j])
-            matrix[first + i][first + j] = matrix[first + j][first + i] = coupling
+            matrix[first + i][first + j] = coupling
+            matrix[first + j][first + i] = coupling
         return matrix
 
     def loads(self, state: Vector, sines: Vector, cosines: Vector, drive: Vector) -> list[Value]:

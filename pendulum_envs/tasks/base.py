@@ -15,7 +15,7 @@ from pendulum_envs.physics.arithmetic import Value, Vector
 from pendulum_envs.tasks import goals, observations
 from pendulum_envs.tasks.observations import Channel, Reading
 from pendulum_envs.tasks.pose import Pose
-from pendulum_envs.tasks.rules import POSITIVE, SPREAD, Rule
+from pendulum_envs.tasks.rules import POSITIVE, SPREAD, OneOrEach, Rule
 
 __all__ = ["Channel", "Pose", "Task"]
 
@@ -93,7 +93,7 @@ class Task(ABC):
 
     duration: int = 1000
     dt: float = 0.01
-    substeps: Value = 1
+    substeps: int = 1
     starts: str = "hanging"
     start_noise: float = 0.05
     discrete_actions: int | None = None
@@ -102,8 +102,8 @@ class Task(ABC):
     pushes: float = 0.0
     push_interval: float = 1.0
     observation: str = "angles"
-    observation_noise: Value = 0.0
-    encoder_step: Value = 0.0
+    observation_noise: OneOrEach = 0.0
+    encoder_step: OneOrEach = 0.0
     sensors: int = 0
     sensor_noise: float = 0.05
     frame_size: tuple[int, int] | None = None
@@ -322,15 +322,6 @@ class Task(ABC):
         if self.starts == "anywhere":
             reasons["start_noise"] = 'it is for starts="hanging"'
         return reasons
-
-    def told(self) -> list[Reading]:
-        return self.exact_readings()
-
-    def drawn(self) -> dict[str, tuple[Value, Value]]:
-        return self.random_constants()
-
-    def idle(self) -> dict[str, str]:
-        return self.ignored_arguments()
 
     def __post_init__(self) -> None:
         check_count("duration", self.duration)

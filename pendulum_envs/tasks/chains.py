@@ -9,7 +9,7 @@ from pendulum_envs.physics.plant import Link
 from pendulum_envs.tasks.docstrings import explains_inherited_arguments
 from pendulum_envs.tasks.planar import PlanarTask
 from pendulum_envs.tasks.rigid import make_link
-from pendulum_envs.tasks.rules import POSITIVE, Rule, each
+from pendulum_envs.tasks.rules import POSITIVE, OneOrEach, Rule, each
 
 MAX_LINKS = 16
 _OF_EACH_LINK = ("link_masses", "link_lengths", "link_coms", "link_inertias", "damping", "friction")
@@ -42,11 +42,11 @@ class ChainSwingUp(PlanarTask):
     duration: int = 500
     dt: float = 0.02
     n_links: int
-    link_masses: Value
-    link_lengths: Value
-    link_coms: Value = None
-    link_inertias: Value = None
-    cart_mass: Value = None
+    link_masses: OneOrEach
+    link_lengths: OneOrEach
+    link_coms: OneOrEach | None = None
+    link_inertias: OneOrEach | None = None
+    cart_mass: float | None = None
     max_force: float = 20.0
     motors: tuple[int, ...] | None = None
     max_torque: float = 10.0
@@ -136,9 +136,9 @@ class CoupledTriplePendulum(ChainSwingUp):
     longest_substep = 0.004
 
     n_links: int = 3
-    link_masses: Value = 1.0
-    link_lengths: Value = 1.0
-    damping: Value = 0.5
+    link_masses: OneOrEach = 1.0
+    link_lengths: OneOrEach = 1.0
+    damping: OneOrEach = 0.5
 
 
 @explains_inherited_arguments
@@ -149,10 +149,10 @@ class CartDoublePoleSwingUp(ChainSwingUp):
     longest_substep = 0.005
 
     n_links: int = 2
-    link_masses: Value = 0.1
-    link_lengths: Value = 0.75
-    damping: Value = 0.002
-    cart_mass: Value = 1.0
+    link_masses: OneOrEach = 0.1
+    link_lengths: OneOrEach = 0.75
+    damping: OneOrEach = 0.002
+    cart_mass: float | None = 1.0
 
 
 @explains_inherited_arguments
@@ -163,7 +163,7 @@ class CartTriplePoleSwingUp(CartDoublePoleSwingUp):
     longest_substep = 0.0025
 
     n_links: int = 3
-    link_lengths: Value = 0.5
+    link_lengths: OneOrEach = 0.5
     max_force: float = 30.0
 
 

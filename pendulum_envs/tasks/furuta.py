@@ -8,7 +8,7 @@ from pendulum_envs.physics.furuta import Furuta
 from pendulum_envs.tasks.base import Channel, Pose
 from pendulum_envs.tasks.docstrings import explains_inherited_arguments
 from pendulum_envs.tasks.rigid import OnePole, make_link
-from pendulum_envs.tasks.rules import POSITIVE, Rule, each
+from pendulum_envs.tasks.rules import POSITIVE, OneOrEach, Rule, each
 
 
 @explains_inherited_arguments
@@ -39,7 +39,7 @@ class FurutaSwingUp(OnePole):
     arm_limit: float = math.radians(135)
     pole_mass: float = 0.024
     pole_length: float = 0.129
-    damping: Value = (2.7e-4, 5e-5)
+    damping: OneOrEach = (2.7e-4, 5e-5)
     resistance: float = 8.4
     motor_constant: float = 0.042
     max_voltage: float = 3.0

@@ -27,7 +27,7 @@ class PlanarTask(RigidTask):
 
     often_zero = (("damping", *_FRICTIONS), _FRICTIONS)
 
-    cart_mass: Value = 1.0
+    cart_mass: float | None = 1.0
     cart_damping: float = 0.0
     cart_friction: float = 0.0
     max_force: float = 10.0

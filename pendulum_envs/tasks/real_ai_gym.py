@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from pendulum_envs.physics.arithmetic import Value
 from pendulum_envs.tasks.chains import ChainSwingUp
 from pendulum_envs.tasks.docstrings import explains_inherited_arguments
-from pendulum_envs.tasks.rules import Rule
+from pendulum_envs.tasks.rules import OneOrEach, Rule
 
 MASSES = (0.5234602302310271, 0.6255677234174437)
 LENGTHS = (0.2, 0.3)
@@ -32,10 +31,10 @@ class AcrobotSwingUp(ChainSwingUp):
     dt: float = 0.01
     gravity: float = 9.81
     n_links: int = 2
-    link_masses: Value = MASSES
-    link_lengths: Value = LENGTHS
-    link_coms: Value = COMS
-    link_inertias: Value = INERTIAS
+    link_masses: OneOrEach = MASSES
+    link_lengths: OneOrEach = LENGTHS
+    link_coms: OneOrEach | None = COMS
+    link_inertias: OneOrEach | None = INERTIAS
     motors: tuple[int, ...] | None = (1,)
     max_torque: float = 6.0
 

@@ -12,7 +12,7 @@ from pendulum_envs.physics.integrator import rk4_step, steps_a_second
 from pendulum_envs.physics.plant import Link, Plant, rod_inertia
 from pendulum_envs.tasks import goals
 from pendulum_envs.tasks.base import MAX_SUBSTEPS, Channel, Task
-from pendulum_envs.tasks.rules import NOT_NEGATIVE, SPREAD, Rule
+from pendulum_envs.tasks.rules import NOT_NEGATIVE, SPREAD, OneOrEach, Rule
 
 
 def make_link(
@@ -44,10 +44,10 @@ class RigidTask(Task):
     usual_spin: ClassVar[float] = 8.0  # rad/s
     longest_substep: ClassVar[float] = 0.01  # seconds, however slow the plant
 
-    substeps: Value = None
+    substeps: int | None = None  # type: ignore[assignment]
     gravity: float = 9.8
-    damping: Value = 0.0
-    friction: Value = 0.0
+    damping: OneOrEach = 0.0
+    friction: OneOrEach = 0.0
     start_speed_noise: float = 0.0
     upright_starts: float = 0.0
     upright_noise: float = 0.5
@@ -215,8 +215,8 @@ class OnePole(RigidTask):
 
     pole_mass: float = 0.1
     pole_length: float = 1.0
-    pole_com: Value = None
-    pole_inertia: Value = None
+    pole_com: float | None = None
+    pole_inertia: float | None = None
 
     def pole(self, damping: Value, friction: Value) -> Link:
         """The pole as a link of the plant.

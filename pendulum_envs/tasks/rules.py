@@ -1,11 +1,14 @@
 """What values a constant may take. The same rule serves an argument, an assignment and a random range."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from pendulum_envs.checks import check_choice, check_count, check_number, check_positive
 from pendulum_envs.physics.arithmetic import Value, Vector
+
+OneOrEach: TypeAlias = float | Sequence[float]  # one number for all links or joints, or one for each
 
 
 @dataclass(frozen=True, kw_only=True)

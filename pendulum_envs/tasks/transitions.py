@@ -13,7 +13,7 @@ from pendulum_envs.tasks.base import Channel, Pose
 from pendulum_envs.tasks.chains import CartTriplePoleSwingUp
 from pendulum_envs.tasks.docstrings import explains_inherited_arguments
 from pendulum_envs.tasks.observations import Reading
-from pendulum_envs.tasks.rules import Rule, each
+from pendulum_envs.tasks.rules import OneOrEach, Rule, each
 
 TRIES = 10  # of each transition
 NEAR_EQUILIBRIUM = 0.9  # the size of each link's cosine
@@ -32,7 +32,7 @@ class CartTriplePoleTransitions(CartTriplePoleSwingUp):
     """
 
     start_noise: float = 0.02
-    goal: Value = None
+    goal: OneOrEach | None = None
 
     @property
     def signs(self) -> Vector:

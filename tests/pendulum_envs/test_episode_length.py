@@ -117,3 +117,16 @@ def test_a_spec_of_release_0_2_keeps_its_episodes(make, options, calls):
     env = make(dataclasses.replace(spec, max_episode_steps=Registered(70), kwargs=kwargs), **options)
     env.reset()
     assert calls_until_truncated(env) == calls
+
+
+def test_a_batchs_spec_of_release_0_2_keeps_the_limit_that_was_given_with_action_repeat():
+    spec = gym.spec(TRIPLE)
+    kwargs = {
+        "task": spec.kwargs["task"],
+        "duration": Registered(70),
+        "action_repeat": 2,
+        "max_episode_steps": 90,
+    }
+    envs = gym.make_vec(dataclasses.replace(spec, max_episode_steps=Registered(70), kwargs=kwargs))
+    envs.reset()
+    assert calls_until_truncated(envs) == 90
