@@ -83,6 +83,7 @@ _CONTROLS = {
     "the blur alone": _PIXELS.replace(algorithm=FastPPO, settings=_FAST_PPO).replace(
         policy_kwargs={
             "share_trunk": True,
+            "log_std_init": -0.5,
             "normalize_images": False,
             "features_extractor_class": _Blurred,
             "features_extractor_kwargs": {"image_grid": _PIXELS.settings["image_grid"]},
@@ -105,7 +106,12 @@ _ON_RAW_FRAMES = {
         gae_lambda=0.9,
         vf_coef=2.0,
         ent_coef=0.02,
-        policy_kwargs={"share_trunk": True, "normalize_features": False, "net_arch": [32, 128, 64]},
+        policy_kwargs={
+            "share_trunk": True,
+            "log_std_init": -0.5,
+            "normalize_features": False,
+            "net_arch": [32, 128, 64],
+        },
     ).replace(
         env_kwargs={"observation": "pixels", "action_repeat": 10},
         training_wrapper=functools.partial(EndWhenBlank, living_reward=11.0),

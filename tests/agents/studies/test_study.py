@@ -75,20 +75,17 @@ def test_a_report_says_what_could_not_be_measured_and_survives_an_open_table():
     assert study.run().text == (report.folder / "report.md").read_text() == report.text
 
 
-def test_a_users_texts_stay_text_and_inside_the_folder(monkeypatch, tmp_path):
+def test_a_users_texts_stay_text_and_inside_the_folder():
     def fail(env):
         raise RuntimeError("<script>")
 
     def analyse(records, folder):
         return [Measurement("<u>", "[a](b)"), Claim("<s>", "![a](b)", "*yes*")]
 
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    monkeypatch.setenv("USERPROFILE", str(tmp_path / "home"))
     tiny = SHORT.replace(total_timesteps=10)
     study = Study("../x <i>", {"<b>": tiny}, [0], "# <img src=x>\n\n- item", analyse)
-    report = study.run("~/results", workers=1)
-    assert report.folder.parent == tmp_path / "home/results"
-    assert [path.name for path in (tmp_path / "home").iterdir()] == ["results"] and not Path("~").exists()
+    report = study.run("out", workers=1)
+    assert report.folder.parent == Path("out") and list(Path().iterdir()) == [Path("out")]
     failed = Study("failed", {"<b>": tiny.replace(training_wrapper=fail)}, [0]).run(workers=1)
 
     html = MarkdownIt().enable("table").render(f"{report.text}\n{failed.text}")
@@ -100,3 +97,11 @@ def test_a_users_texts_stay_text_and_inside_the_folder(monkeypatch, tmp_path):
         "<td>*yes*</td>",
     ):
         assert text in html
+
+
+def test_a_tilde_in_out_is_the_home_folder(monkeypatch, tmp_path):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / "home"))
+    Study("empty", {}, [0]).run("~/results")
+    assert {path.name for path in Path("home/results").iterdir()} == {"empty", "records"}
+    assert not Path("~").exists()
