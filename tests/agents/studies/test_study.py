@@ -76,8 +76,9 @@ def test_a_report_says_what_could_not_be_measured_and_survives_an_open_table():
 
 
 def test_a_users_texts_stay_text_and_inside_the_folder():
-    def fail(env):
-        raise RuntimeError("<script>")
+    class Unsendable:
+        def __reduce__(self):
+            raise RuntimeError("<script>")
 
     def analyse(records, folder):
         return [Measurement("<u>", "[a](b)"), Claim("<s>", "![a](b)", "*yes*")]
@@ -86,7 +87,7 @@ def test_a_users_texts_stay_text_and_inside_the_folder():
     study = Study("../x <i>", {"<b>": tiny}, [0], "# <img src=x>\n\n- item", analyse)
     report = study.run("out", workers=1)
     assert report.folder.parent == Path("out") and list(Path().iterdir()) == [Path("out")]
-    failed = Study("failed", {"<b>": tiny.replace(training_wrapper=fail)}, [0]).run(workers=1)
+    failed = Study("failed", {"<b>": tiny.replace(learning_rate=Unsendable())}, [0]).run(workers=1)
 
     html = MarkdownIt().enable("table").render(f"{report.text}\n{failed.text}")
     assert set(re.findall(r"<(\w+)", html)) == {"h1", "p", "table", "thead", "tbody", "tr", "th", "td"}
