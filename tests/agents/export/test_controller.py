@@ -6,7 +6,7 @@ from gymnasium import spaces
 from sb3_contrib import MaskablePPO, RecurrentPPO
 from stable_baselines3 import A2C, DQN
 
-from agents import TrajectoryController
+from agents import FastPPO, TrajectoryController
 from tests.agents.export.helpers import Plain, assert_refused, small, vectors
 
 
@@ -20,6 +20,9 @@ REFUSED = {
     "recurrent": lambda: RecurrentPPO("MlpLstmPolicy", vectors()),
     "action masks": lambda: MaskablePPO("MlpPolicy", vectors(spaces.Discrete(2))),
     "Dict": lambda: A2C("MultiInputPolicy", Plain(spaces.Dict(a=spaces.Discrete(2)), spaces.Discrete(2))),
+    "FastPPO: its observation_space is a Dict": lambda: FastPPO(
+        "MultiInputPolicy", Plain(spaces.Dict(a=spaces.Discrete(2)), spaces.Discrete(2))
+    ),
     "TrajectoryController: it keeps a clock": lambda: TrajectoryController(*[np.zeros(1)] * 4),
     "got a function": lambda: vectors,
     "q_net.0.bias holds NaN": diverged,

@@ -73,6 +73,12 @@ AGENTS = {
     "dqn recipe": lambda: stirred(make_agent("dqn", 0, **{"policy_kwargs.net_arch": [10]}), 1.0),
     "FastPPO mirrored": lambda: small(FastPPO, make_vec_env(CART_DOUBLE), **MIRRORED),
     "FastPPO choices": lambda: small(FastPPO, vectors(spaces.Discrete(5, start=-2))),
+    "FastPPO several choices": lambda: small(
+        FastPPO, vectors(spaces.MultiDiscrete([3, 2, 4], start=[0, 5, -1]))
+    ),
+    "FastPPO switches": lambda: small(FastPPO, vectors(spaces.MultiBinary(3))),
+    "FastPPO whole numbers": lambda: small(FastPPO, vectors(spaces.Box(-3, 3, (2,), np.int64)), 1.0),
+    "FastPPO of choices": lambda: small(FastPPO, Plain(spaces.Discrete(4, start=1), spaces.Box(-1, 1))),
     "PPO gSDE just trained": lambda: stirred(
         PPO(
             "MlpPolicy",
