@@ -27,7 +27,7 @@ def trial_observations(controller: Controller, rng: np.random.Generator) -> np.n
     count = int(np.clip(2**17 // math.prod(space.shape), 32, 512))
     shape = (count, *space.shape)
     if not isinstance(space, spaces.Box):
-        return rng.integers(_number_of_choices(space), size=shape).astype(np.float32)
+        return _random_choices(space, shape, rng).astype(np.float32)
     centres, spread = _centres_and_spread(controller)
 
     def around_centres(least_spreads: float, most_spreads: float) -> np.ndarray:
@@ -44,10 +44,11 @@ def trial_observations(controller: Controller, rng: np.random.Generator) -> np.n
     return _as_the_env_gives(np.concatenate([typical, anywhere, on_edges, huge, zero]), space)
 
 
-def _number_of_choices(space: Any) -> int | np.ndarray:
+def _random_choices(space: Any, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     if isinstance(space, spaces.MultiBinary):
-        return 2
-    return space.nvec if isinstance(space, spaces.MultiDiscrete) else space.n
+        return rng.integers(2, size=shape)
+    n_choices = space.nvec if isinstance(space, spaces.MultiDiscrete) else space.n
+    return space.start + rng.integers(n_choices, size=shape)
 
 
 def _centres_and_spread(controller: Controller) -> tuple[list[np.ndarray], np.ndarray]:
