@@ -3,9 +3,11 @@
 from typing import Any, TypedDict
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 from stable_baselines3.common.vec_env import VecEnv
 
 from agents.batch.reporting import find_reporter
+from agents.common.wrappers import can_be_asked, wrappers_of_each_env
 from pendulum_envs import is_native
 from pendulum_envs.tasks.base import STARTING
 from pendulum_envs.tasks.building import changed_from_default
@@ -38,8 +40,22 @@ def recipes_scoring_env(env: VecEnv) -> ScoringEnv | None:
     return getattr(find_reporter(env), "scoring_env", None)
 
 
+def _bare_spec(wrapper: gym.Wrapper, inner: gym.Env) -> EnvSpec | None:
+    return inner.unwrapped.spec
+
+
+def _spec_of(env: VecEnv) -> EnvSpec | None:
+    """The first env's. A wrapper's own spec holds its arguments, which may not pickle out of a process."""
+    if not can_be_asked(env):
+        return None
+    specs = wrappers_of_each_env(env, _bare_spec)[0]
+    if specs:
+        return specs[0]
+    return env.get_attr("spec", [0])[0] if env.has_attr("spec") else None
+
+
 def _plant_of(env: VecEnv) -> ScoringEnv | None:
-    spec = env.get_attr("spec", [0])[0] if env.has_attr("spec") else None
+    spec = _spec_of(env)
     if spec is None or spec.id not in gym.registry:
         return None
     arguments = dict(spec.kwargs)
@@ -51,6 +67,4 @@ def _plant_of(env: VecEnv) -> ScoringEnv | None:
         for name in changed_from_default(task, constants):
             arguments[name] = getattr(task, name)
     env_kwargs = {name: value for name, value in arguments.items() if name not in _NOT_OF_THE_PLANT}
-    if gym.spec(spec.id).max_episode_steps is None and spec.max_episode_steps is not None:
-        env_kwargs["max_episode_steps"] = spec.max_episode_steps  # or its episodes might never end
     return ScoringEnv(env_id=spec.id, env_kwargs=env_kwargs)

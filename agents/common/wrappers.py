@@ -24,6 +24,21 @@ from agents.batch.vec_env import NativeVecEnv
 
 NORMALISERS = (VecNormalize, NormalizeObservation)
 CUSTOM = "custom "  # before the name of any class from elsewhere, which may be a namesake of a library's
+# These leave observations, actions and the time between them alone.
+HARMLESS = frozenset(
+    {
+        # Gymnasium's, of episodes and checks
+        *("TimeLimit", "Autoreset", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics"),
+        # of rewards
+        *("RewardWrapper", "TransformReward", "ClipReward", "NormalizeReward"),
+        # and of rendering
+        *("RecordVideo", "RenderCollection", "HumanRendering", "AddWhiteNoise", "ObstructView"),
+        # SB3's
+        *("Monitor", "VecMonitor", "VecCheckNan", "VecVideoRecorder", "ClipRewardEnv"),
+        # Ours
+        *("ReportingVecEnv", "SwingUpTraining", "FlawedTraining", "EndWhenBlank"),
+    }
+)
 _LIBRARIES = ("gymnasium", "stable_baselines3", "sb3_contrib", "agents")
 _BATCHES = (DummyVecEnv, SubprocVecEnv, NativeVecEnv)
 _REPLY = "_pendulum_rl_wrappers"

@@ -6,9 +6,12 @@ from typing import Any
 import gymnasium as gym
 
 from agents.common.scoring_env import recipes_scoring_env, scoring_env_of
+from agents.common.wrappers import CUSTOM, HARMLESS, wrapper_names
 from agents.evaluation.episodes import Wrap
 from pendulum_envs import is_native, namespaced
 from pendulum_envs.tasks.building import argument_names, build_task
+
+_APPLIED_BY_THE_AGENT = ("VecNormalize", "VecTransposeImage")  # see `as_batch_policy`, and SB3's `predict`
 
 
 def choose_env(
@@ -23,9 +26,11 @@ def choose_env(
     if env_id is None:
         if scoring_env is None:
             raise ValueError("this policy does not know which env it is for; pass the env's id")
-        if wrapper is None:
-            _refuse_wrapped_env(policy)
         env_id = scoring_env["env_id"]
+        if wrapper is None:
+            _refuse_wrapped_env(policy, env_id)
+            if _lacks_a_time_limit(env_id, {**scoring_env["env_kwargs"], **env_kwargs}):
+                raise ValueError(f"{env_id} has no time limit of its own; pass max_episode_steps")
     if scoring_env is None or _registered_id(env_id) != _registered_id(scoring_env["env_id"]):
         return env_id, dict(env_kwargs)
     inherited = dict(scoring_env["env_kwargs"])
@@ -44,6 +49,11 @@ def _registered_id(env_id: str) -> str:
     return namespaced(env_id.rpartition(":")[2])
 
 
+def _lacks_a_time_limit(env_id: str, env_kwargs: Mapping[str, Any]) -> bool:
+    spec = gym.registry.get(_registered_id(env_id))
+    return spec is not None and spec.max_episode_steps is None and "max_episode_steps" not in env_kwargs
+
+
 def _ignored_arguments(env_id: str, env_kwargs: Mapping[str, Any]) -> list[str]:
     """Those that the env would refuse beside the others, such as `start_noise` with starts="anywhere"."""
     if not is_native(env_id):
@@ -54,18 +64,18 @@ def _ignored_arguments(env_id: str, env_kwargs: Mapping[str, Any]) -> list[str]:
     return list(task.ignored_arguments())
 
 
-def _refuse_wrapped_env(policy: Any) -> None:
+def _refuse_wrapped_env(policy: Any, env_id: str) -> None:
     """An id cannot bring back the wrappers that a user put around an env."""
     env = policy.get_env()
     if env is None or recipes_scoring_env(env) is not None:
         return
-    spec = env.get_attr("spec", [0])[0]
-    expected = {"Monitor", *(wrapper.name for wrapper in gym.spec(spec.id).additional_wrappers)}
-    added = [wrapper.name for wrapper in spec.additional_wrappers if wrapper.name not in expected]
+    registered = {wrapper.name for wrapper in gym.spec(env_id).additional_wrappers}
+    names = [name.removeprefix(CUSTOM) for name in wrapper_names(env) if name not in HARMLESS]
+    added = [name for name in names if name not in {*registered, *_APPLIED_BY_THE_AGENT}]
     if added:
         raise ValueError(
             f"the agent's env is wrapped in {', '.join(added)}; pass wrapper= to put that around "
-            f"{spec.id} again, or pass the id to play without it"
+            f"{env_id} again, or pass the id to play without it"
         )
 
 

@@ -7,6 +7,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 
 from agents.common.wrappers import (
     CUSTOM,
+    HARMLESS,
     UnreachableEnvsError,
     batch_wrappers,
     check_has_its_normalisers,
@@ -18,21 +19,6 @@ from agents.export.stages import ChannelsFirst, Normalise, Stage
 
 # The names are those of `class_name`, so no subclass or namesake is among them.
 CARRIED = frozenset({"VecNormalize", "NormalizeObservation", "VecTransposeImage", "RepeatAction"})
-# These leave observations, actions and the time between them alone.
-HARMLESS = frozenset(
-    {
-        # Gymnasium's, of episodes and checks
-        *("TimeLimit", "Autoreset", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics"),
-        # of rewards
-        *("RewardWrapper", "TransformReward", "ClipReward", "NormalizeReward"),
-        # and of rendering
-        *("RecordVideo", "RenderCollection", "HumanRendering", "AddWhiteNoise", "ObstructView"),
-        # SB3's
-        *("Monitor", "VecMonitor", "VecCheckNan", "VecVideoRecorder", "ClipRewardEnv"),
-        # Ours
-        *("ReportingVecEnv", "SwingUpTraining", "FlawedTraining", "EndWhenBlank"),
-    }
-)
 _OTHERWISE = "export agent.policy, and do that wrapper's work around the file"
 
 

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from stable_baselines3 import PPO
 from stable_baselines3.common import env_util
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack
 
 from agents import NGnetActorCritic, evaluate, load_run, make_vec_env, record, train
 from tests.agents.helpers import command
@@ -72,3 +73,18 @@ def test_an_env_that_cannot_be_made_again_is_asked_for():
     agent = PPO("MlpPolicy", gym.wrappers.TransformAction(gym.make(CART_POLE), np.negative, None))
     with pytest.raises(ValueError, match="wrapped in TransformAction"):
         evaluate(agent)
+    stacked = VecFrameStack(make_vec_env(CART_POLE), 2)
+    with pytest.raises(ValueError, match="wrapped in VecFrameStack"):
+        evaluate(PPO("MlpPolicy", stacked))
+    with pytest.raises(ValueError, match="no time limit"):
+        evaluate(PPO("MlpPolicy", "CliffWalking-v1"))
+
+
+def test_an_env_in_another_process_tells_its_plant_while_it_is_open():
+    def make():
+        return gym.wrappers.TransformReward(gym.make("Pendulum-v1", g=2.0), lambda reward: reward / 10)
+
+    agent = PPO("MlpPolicy", SubprocVecEnv([make], start_method="fork"), seed=0)
+    assert returns(agent) == returns(agent.policy, "Pendulum-v1", g=2.0)
+    agent.env.close()
+    assert returns(agent, "Pendulum-v1", g=3.0) == returns(agent.policy, "Pendulum-v1", g=3.0)
