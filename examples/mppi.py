@@ -37,5 +37,5 @@ class MPPI:
         return best_plan[0]
 
 
-result = evaluate(MPPI(), ENV_ID, n_episodes=5, **OPTIONS)
+result = evaluate(MPPI(), ENV_ID, **OPTIONS)
 print(result)
