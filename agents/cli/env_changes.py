@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from agents.evaluation.env_choice import filled_in
 from agents.recipes.recipe import Recipe
 from pendulum_envs import namespaced
 
@@ -44,7 +45,8 @@ def _check_spaces_stay(recipe: Recipe, changes: Mapping[str, Any]) -> None:
 
 def _env_kwargs(recipe: Recipe, changes: Mapping[str, Any]) -> dict[str, Any]:
     changed = recipe.replace(**{_AS_IN_TRAIN + name: value for name, value in changes.items()})
-    return {name: value for name, value in changed.env_kwargs.items() if name != "render_mode"}
+    names = {name.partition(".")[0] for name in changes}  # a dotted name reaches into a dict
+    return filled_in(recipe.env_id, {name: changed.env_kwargs[name] for name in names}, recipe.env_kwargs)
 
 
 def _spaces(recipe: Recipe, changes: Mapping[str, Any]) -> dict[str, gym.Space]:

@@ -16,6 +16,7 @@ from stable_baselines3.common.utils import safe_mean
 from agents.common.budget import Budgeted
 from agents.common.callbacks import ProgressBar, listed
 from agents.common.model_files import ModelPath, check_model_file, expanded
+from agents.common.scoring_env import note_scoring_env
 from agents.common.settings import same_setting, settings_of
 from agents.common.storage import FORMAT_VERSION, replacing
 from agents.common.wrappers import wrapper_names
@@ -152,6 +153,7 @@ class Algorithm(Budgeted):
         :param include: the names of attributes to store that SB3 leaves out
         """
         check_finite_weights(self)
+        note_scoring_env(self)
         self.saved_by = self.algorithm_name
         self.format_version = FORMAT_VERSION
         if not isinstance(path, str | Path):

@@ -4,10 +4,11 @@ from typing import Any, TypedDict
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
+from stable_baselines3.common.save_util import is_json_serializable
 from stable_baselines3.common.vec_env import VecEnv
 
 from agents.batch.reporting import find_reporter
-from agents.common.wrappers import can_be_asked, wrappers_of_each_env
+from agents.common.wrappers import CUSTOM, HARMLESS, can_be_asked, wrapper_names, wrappers_of_each_env
 from pendulum_envs import is_native
 from pendulum_envs.tasks.base import STARTING
 from pendulum_envs.tasks.building import changed_from_default
@@ -18,6 +19,7 @@ _NOT_OF_THE_PLANT = {
     *("render_mode", "render_size", "render_overlay"),
     *("starts", *STARTING, "duration", "default_duration", "max_episode_steps"),
 }
+_APPLIED_BY_THE_AGENT = ("VecNormalize", "VecTransposeImage")  # evaluation finds these by itself
 
 
 class ScoringEnv(TypedDict):
@@ -25,6 +27,7 @@ class ScoringEnv(TypedDict):
 
     env_id: str
     env_kwargs: dict[str, Any]
+    wrappers: list[str]  # that a user put around the env, and that its id does not bring back
 
 
 def scoring_env_of(agent: Any) -> ScoringEnv | None:
@@ -33,6 +36,15 @@ def scoring_env_of(agent: Any) -> ScoringEnv | None:
     if env is None:
         return getattr(agent, "scoring_env", None)
     return recipes_scoring_env(env) or _plant_of(env)
+
+
+def note_scoring_env(agent: Any) -> None:
+    """Keep it in an attribute, for a model file. An env's arguments may be anything, such as an open port."""
+    env = agent.get_env()
+    if env is not None and can_be_asked(env):
+        scoring_env = scoring_env_of(agent)
+        can_be_stored = recipes_scoring_env(env) is not None or is_json_serializable(scoring_env)
+        vars(agent)["scoring_env"] = scoring_env if can_be_stored else None
 
 
 def recipes_scoring_env(env: VecEnv) -> ScoringEnv | None:
@@ -67,4 +79,7 @@ def _plant_of(env: VecEnv) -> ScoringEnv | None:
         for name in changed_from_default(task, constants):
             arguments[name] = getattr(task, name)
     env_kwargs = {name: value for name, value in arguments.items() if name not in _NOT_OF_THE_PLANT}
-    return ScoringEnv(env_id=spec.id, env_kwargs=env_kwargs)
+    registered = [wrapper.name for wrapper in gym.spec(spec.id).additional_wrappers]
+    names = [name.removeprefix(CUSTOM) for name in wrapper_names(env) if name not in HARMLESS]
+    wrappers = [name for name in names if name not in (*registered, *_APPLIED_BY_THE_AGENT)]
+    return ScoringEnv(env_id=spec.id, env_kwargs=env_kwargs, wrappers=wrappers)

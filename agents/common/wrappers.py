@@ -11,6 +11,7 @@ import gymnasium as gym
 from gymnasium.wrappers import NormalizeObservation
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import (
     DummyVecEnv,
     SubprocVecEnv,
@@ -181,6 +182,9 @@ def trained_behind(agent: Any) -> list[str]:
         return list(agent.trained_behind)
     # SB3 notes `_last_original_obs` only behind a `VecNormalize`, unless the agent is off-policy.
     was_normalised = agent._last_original_obs is not None and not isinstance(agent, OffPolicyAlgorithm)
+    space = agent.observation_space
+    if not isinstance(space, gym.spaces.Box | gym.spaces.Dict) or is_image_space(space):
+        return []  # only the rewards can have been normalised, since normalised pixels are floats
     normaliser = agent.get_vec_normalize_env()
     return ["VecNormalize"] if was_normalised and (normaliser is None or normaliser.norm_obs) else []
 

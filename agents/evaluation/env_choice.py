@@ -5,13 +5,12 @@ from typing import Any
 
 import gymnasium as gym
 
-from agents.common.scoring_env import recipes_scoring_env, scoring_env_of
-from agents.common.wrappers import CUSTOM, HARMLESS, wrapper_names
+from agents.common.scoring_env import ScoringEnv, scoring_env_of
 from agents.evaluation.episodes import Wrap
 from pendulum_envs import is_native, namespaced
 from pendulum_envs.tasks.building import argument_names, build_task
 
-_APPLIED_BY_THE_AGENT = ("VecNormalize", "VecTransposeImage")  # see `as_batch_policy`, and SB3's `predict`
+_LENGTHS = {"duration", "max_episode_steps"}
 
 
 def choose_env(
@@ -28,30 +27,44 @@ def choose_env(
             raise ValueError("this policy does not know which env it is for; pass the env's id")
         env_id = scoring_env["env_id"]
         if wrapper is None:
-            _refuse_wrapped_env(policy, env_id)
-            if _lacks_a_time_limit(env_id, {**scoring_env["env_kwargs"], **env_kwargs}):
-                raise ValueError(f"{env_id} has no time limit of its own; pass max_episode_steps")
+            _check_can_be_made_again(scoring_env, env_kwargs)
     if scoring_env is None or _registered_id(env_id) != _registered_id(scoring_env["env_id"]):
         return env_id, dict(env_kwargs)
-    inherited = dict(scoring_env["env_kwargs"])
-    for name in ("randomize", "render_mode", *(env_kwargs.get("randomize") or ())):
-        inherited.pop(name, None)
-    if env_kwargs.keys() & {"duration", "max_episode_steps"}:  # the caller says how long an episode is
-        inherited.pop("duration", None)
-        inherited.pop("max_episode_steps", None)
-    for name in _ignored_arguments(env_id, inherited | dict(env_kwargs)):
-        inherited.pop(name, None)
-    return env_id, inherited | dict(env_kwargs)
+    trained_with = {name: value for name, value in scoring_env["env_kwargs"].items() if name != "randomize"}
+    return env_id, filled_in(env_id, env_kwargs, trained_with)
+
+
+def filled_in(env_id: str, given: Mapping[str, Any], trained_with: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments that were given, and those of the training that do not clash with them."""
+    inherited = dict(trained_with)
+    clashing = {"render_mode", *(given.get("randomize") or ())}
+    if given.keys() & _LENGTHS:  # the caller says how long an episode is
+        clashing |= _LENGTHS
+    if inherited.get("randomize"):  # a constant that is given is no longer drawn
+        ranges = inherited["randomize"]
+        inherited["randomize"] = {name: ranges[name] for name in ranges if name not in given}
+    if inherited:
+        clashing.update(_ignored_arguments(env_id, inherited | dict(given)))
+    return {name: value for name, value in inherited.items() if name not in clashing} | dict(given)
+
+
+def _check_can_be_made_again(scoring_env: ScoringEnv, env_kwargs: Mapping[str, Any]) -> None:
+    """An id cannot bring back the wrappers that a user put around an env."""
+    env_id = scoring_env["env_id"]
+    if scoring_env["wrappers"]:
+        raise ValueError(
+            f"the agent's env is wrapped in {', '.join(scoring_env['wrappers'])}; pass wrapper= to put that "
+            f"around {env_id} again, or pass the id to play without it"
+        )
+    spec = gym.registry.get(_registered_id(env_id))
+    has_a_limit = "max_episode_steps" in {*scoring_env["env_kwargs"], *env_kwargs}
+    if spec is not None and spec.max_episode_steps is None and not has_a_limit:
+        raise ValueError(f"{env_id} has no time limit of its own; pass max_episode_steps")
 
 
 def _registered_id(env_id: str) -> str:
     """Without the module that registers it."""
     return namespaced(env_id.rpartition(":")[2])
-
-
-def _lacks_a_time_limit(env_id: str, env_kwargs: Mapping[str, Any]) -> bool:
-    spec = gym.registry.get(_registered_id(env_id))
-    return spec is not None and spec.max_episode_steps is None and "max_episode_steps" not in env_kwargs
 
 
 def _ignored_arguments(env_id: str, env_kwargs: Mapping[str, Any]) -> list[str]:
@@ -62,21 +75,6 @@ def _ignored_arguments(env_id: str, env_kwargs: Mapping[str, Any]) -> list[str]:
     known = argument_names(build_task(source, {}))
     task = build_task(source, {name: value for name, value in env_kwargs.items() if name in known})
     return list(task.ignored_arguments())
-
-
-def _refuse_wrapped_env(policy: Any, env_id: str) -> None:
-    """An id cannot bring back the wrappers that a user put around an env."""
-    env = policy.get_env()
-    if env is None or recipes_scoring_env(env) is not None:
-        return
-    registered = {wrapper.name for wrapper in gym.spec(env_id).additional_wrappers}
-    names = [name.removeprefix(CUSTOM) for name in wrapper_names(env) if name not in HARMLESS]
-    added = [name for name in names if name not in {*registered, *_APPLIED_BY_THE_AGENT}]
-    if added:
-        raise ValueError(
-            f"the agent's env is wrapped in {', '.join(added)}; pass wrapper= to put that around "
-            f"{env_id} again, or pass the id to play without it"
-        )
 
 
 def refuse_endless(env_kwargs: Mapping[str, Any], to_be: str) -> None:

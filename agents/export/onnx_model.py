@@ -45,6 +45,7 @@ def convert(controller: Controller) -> onnx.ModelProto:
                 optimize=False,  # its rewriting can lose a constant where one clip follows another
             )
             assert converted is not None
+            optimizer.inline(converted.model)  # torch 2.9 leaves some operators as functions
             optimizer.remove_unused_nodes(converted.model)  # the critic, and the spread of the actions
             optimizer.fold_constants(converted.model, onnx_shape_inference=True)
             optimizer.remove_unused_nodes(converted.model)

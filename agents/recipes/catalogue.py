@@ -1,6 +1,7 @@
 """The named recipes, and which of them is best for each id."""
 
 import difflib
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -39,7 +40,8 @@ def make_agent(name: str | Recipe, seed: int | None = None, **overrides: Any) ->
     :param name: a key of `RECIPES`, a `Recipe`, or yours as "FILE.py:NAME". An env's id stands for its best
         recipe, which is `fast-ppo` for an id that is not ours
     :param seed: for the agent and its env
-    :param overrides: fields of the recipe, or settings of its algorithm; see `Recipe.replace`
+    :param overrides: fields of the recipe, or settings of its algorithm; see `Recipe.replace`. Here
+        `env_kwargs` add to the recipe's own
     """
     return get_recipe(name, **overrides).build(seed)
 
@@ -47,6 +49,7 @@ def make_agent(name: str | Recipe, seed: int | None = None, **overrides: Any) ->
 def get_recipe(name: str | Recipe, /, **overrides: Any) -> Recipe:
     """The recipe that `make_agent` would build."""
     name = read_if_file(name)
+    overrides = _adding_to_env_kwargs(overrides)
     if isinstance(name, Recipe):
         return name.replace(**overrides)
     if not isinstance(name, str):
@@ -56,6 +59,18 @@ def get_recipe(name: str | Recipe, /, **overrides: Any) -> Recipe:
     if name in RECIPES:
         return RECIPES[name].replace(**overrides)
     return _recipe_for_id(name, overrides)
+
+
+def _adding_to_env_kwargs(overrides: dict[str, Any]) -> dict[str, Any]:
+    """A dict of `env_kwargs` as dotted names, so that `ae-pixels` on a heavier pole still has its pixels."""
+    if not isinstance(overrides.get("env_kwargs"), Mapping):
+        return overrides
+    overrides = dict(overrides)
+    for name, value in overrides.pop("env_kwargs").items():
+        if f"env_kwargs.{name}" in overrides:
+            raise ValueError(f"env_kwargs.{name} is set twice: env_kwargs sets it too")
+        overrides[f"env_kwargs.{name}"] = value
+    return overrides
 
 
 def _recipe_for_id(name: str, overrides: dict[str, Any]) -> Recipe:

@@ -127,13 +127,6 @@ class Recipe:
                 f"{env_id}; take another recipe, or set env_kwargs.n_links yourself"
             )
 
-    def has(self, **overrides: Any) -> bool:
-        """Whether these overrides would change nothing.
-
-        :param overrides: as for `replace`
-        """
-        return self.replace(**overrides) == self
-
     def defaults(self) -> dict[str, Any]:
         """Every setting that the algorithm takes, with its default."""
         algorithm = self.algorithm
@@ -178,7 +171,7 @@ class Recipe:
             agent.budget = self.total_timesteps
 
     def _scoring_env(self) -> ScoringEnv:
-        return ScoringEnv(env_id=self.env_id, env_kwargs=dict(self.env_kwargs))
+        return ScoringEnv(env_id=self.env_id, env_kwargs=dict(self.env_kwargs), wrappers=[])
 
 
 def _portable(value: Any) -> Any:

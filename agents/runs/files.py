@@ -20,6 +20,7 @@ _REPORTS = (EPISODES, EVALUATIONS, CURVE, "learning_curve.pdf")  # these can be 
 _LOCK = "train.lock"
 _UNFINISHED = "unfinished-"  # with a number: the folder of a run that is to replace this one
 _SUCCESSOR = ".successor"  # what that folder is renamed to, once its run has finished
+_ABANDONED = "abandoned-"  # or, with a number, once another has
 
 
 def run_files_in(folder: Path) -> set[str]:
@@ -41,28 +42,34 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def _unfinished_numbers(folder: Path) -> list[int]:
-    endings = (path.name.removeprefix(_UNFINISHED) for path in folder.glob(f"{_UNFINISHED}*"))
-    return sorted(int(ending) for ending in endings if ending.isdecimal())
+def _numbered(folder: Path, prefix: str) -> list[Path]:
+    """The folders whose name is `prefix` and a number, in the order of their numbers."""
+    endings = (path.name.removeprefix(prefix) for path in folder.glob(f"{prefix}*"))
+    numbers = sorted(int(ending) for ending in endings if ending.isdecimal())
+    return [folder / f"{prefix}{number}" for number in numbers]
+
+
+def _next_numbered(folder: Path, prefix: str) -> Path:
+    numbers = [int(path.name.removeprefix(prefix)) for path in _numbered(folder, prefix)]
+    return folder / f"{prefix}{max(numbers, default=0) + 1}"
 
 
 def new_replacement(folder: Path) -> Path:
     """Where a run that overwrites the one in `folder` trains. Earlier tries are left as they are."""
-    return folder / f"{_UNFINISHED}{max(_unfinished_numbers(folder), default=0) + 1}"
+    return _next_numbered(folder, _UNFINISHED)
 
 
-def last_replacement(folder: Path) -> Path:
-    """The latest of those."""
-    numbers = _unfinished_numbers(folder)
-    if not numbers:
-        raise FileNotFoundError(
-            f"{folder} has no unfinished run that was to replace it; pass --resume or --overwrite, not both"
-        )
-    return folder / f"{_UNFINISHED}{numbers[-1]}"
+def last_replacement(folder: Path) -> Path | None:
+    """The latest of those, if there is one."""
+    tries = _numbered(folder, _UNFINISHED)
+    return tries[-1] if tries else None
 
 
 def replace_run(folder: Path, replacement: Path) -> None:
     """Put a finished run in the place of the one in `folder`. The renaming decides it, in one step."""
+    for earlier_try in _numbered(folder, _UNFINISHED):
+        if earlier_try != replacement:  # it was to replace the old run, and must never replace this one
+            earlier_try.rename(_next_numbered(folder, _ABANDONED))
     shutil.rmtree(folder / _SUCCESSOR, ignore_errors=True)
     replacement.rename(folder / _SUCCESSOR)
     finish_replacing(folder)

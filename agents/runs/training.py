@@ -55,7 +55,7 @@ def train(
     :param checkpoint_seconds: the time between two checkpoints in `out`
     :param progress_bar: show a bar, and with `out` print the score at the end
     :param overrides: fields of the recipe, such as `total_timesteps` or `env_kwargs={"pole_mass": 0.2}`, or
-        settings of its algorithm; see `Recipe.replace`
+        settings of its algorithm, as for `make_agent`
     """
     check_number("checkpoint_seconds", checkpoint_seconds, low=0)
     if out is None:
@@ -133,7 +133,8 @@ def _reopened(
     if not folder.is_dir():  # the lock would make it
         raise FileNotFoundError(f"{folder} is not a run folder: it does not exist")
     with files.locked(folder):
-        place = files.last_replacement(folder) if overwrite else folder
+        replacement = files.last_replacement(folder) if overwrite else None
+        place = replacement or folder
         with _training_in(place, folder):
             run = Run(place)
             _check_is_same_run(run, name, seed, overrides)
@@ -170,9 +171,9 @@ def _check_is_same_run(run: Run, name: str | Recipe, seed: int | None, overrides
         overrides = overrides | {"env_id": find_env(overrides["env_id"])}
     stored = run.recipe.replace(total_timesteps=overrides.get("total_timesteps", run.recipe.total_timesteps))
     if isinstance(source, Recipe) and hash_of(source) != run.origin.recipe_hash:
-        asked = source.replace(**overrides)
+        asked = get_recipe(source, **overrides)
     else:  # the overrides that the run began with need not be given again
-        asked = stored.replace(**overrides)
+        asked = get_recipe(stored, **overrides)
     changed = differences(asked, stored)
     if isinstance(name, str) and run_name(name) != run.name:
         changed.append("the recipe")

@@ -85,7 +85,7 @@ def test_the_search_leaves_alone_what_the_paper_fixes():
     encoded = {"latent_dim": 3, "code_grid": 7, "train_states": 1000, "buffer_states": 100_000}
     for variant, recipe in VARIANTS.items():
         searched = recipe.replace(**search.settings_at(np.ones(len(search.SPACE)), variant))
-        assert searched.has(**fixed, **({} if variant == PLAIN else encoded))
+        assert searched == searched.replace(**fixed, **({} if variant == PLAIN else encoded))
 
 
 def test_the_study_runs_the_winners_on_30_seeds_kept_from_tuning():
@@ -94,4 +94,6 @@ def test_the_study_runs_the_winners_on_30_seeds_kept_from_tuning():
     tuned = json.loads(search.TUNED.read_text())
     for variant, recipe in study.variants.items():
         winner = max(tuned[variant], key=lambda finalist: finalist["mean peak"])["settings"]
-        assert recipe.has(**winner | {"input_ranges": [tuple(ends) for ends in winner["input_ranges"]]})
+        assert recipe == recipe.replace(
+            **winner | {"input_ranges": [tuple(ends) for ends in winner["input_ranges"]]}
+        )

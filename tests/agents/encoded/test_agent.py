@@ -214,7 +214,7 @@ def test_it_remembers_its_env_and_not_the_inner_agents(algorithm):
     model.set_env(VecNormalize(make_env(n_envs=1)))
     loaded = reloaded(model.learn(32))
     assert loaded.trained_behind == ["VecNormalize"]
-    assert loaded.scoring_env == {"env_id": CART_POLE, "env_kwargs": {"sensors": 6}}
+    assert loaded.scoring_env == {"env_id": CART_POLE, "env_kwargs": {"sensors": 6}, "wrappers": []}
 
 
 def test_an_assigned_env_is_the_one_that_it_learns_in():

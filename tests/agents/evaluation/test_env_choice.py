@@ -88,3 +88,19 @@ def test_an_env_in_another_process_tells_its_plant_while_it_is_open():
     assert returns(agent) == returns(agent.policy, "Pendulum-v1", g=2.0)
     agent.env.close()
     assert returns(agent, "Pendulum-v1", g=3.0) == returns(agent.policy, "Pendulum-v1", g=3.0)
+
+
+def test_a_model_file_remembers_the_plant_that_the_agent_was_on(agent):
+    agent.set_env(gym.make(CART_POLE, pole_mass=0.6))
+    agent.save("moved")
+    assert returns(NGnetActorCritic.load("moved")) == returns(agent.policy, CART_POLE, pole_mass=0.6)
+    agent.set_env(gym.wrappers.TransformAction(gym.make(CART_POLE), np.negative, None))
+    agent.save("wrapped")
+    with pytest.raises(ValueError, match="wrapped in TransformAction"):
+        evaluate(NGnetActorCritic.load("wrapped"))
+
+
+def test_the_command_settles_a_clash_as_python_does(agent, capsys):
+    changes = {"starts": "anywhere", "cart_mass": 1.5, "duration": 70}
+    assert command("evaluate", "run", *(f"--set={name}={value}" for name, value in changes.items())) == 0
+    assert capsys.readouterr().out == f"{evaluate(agent, **changes)}\n"

@@ -30,3 +30,13 @@ def test_any_other_id_gets_fast_ppo():
 def test_what_names_no_one_recipe_is_refused(name, overrides, words):
     with pytest.raises((ValueError, TypeError), match=words):
         get_recipe(name, **overrides)
+
+
+def test_a_changed_plant_keeps_the_recipes_own_env_kwargs():
+    assert get_recipe("cart-quintuple", env_kwargs={"gravity": 9.0}).env_kwargs == {
+        "n_links": 5,
+        "gravity": 9.0,
+    }
+    assert get_recipe("ae-sensors", env_kwargs={"sensors": 8}).env_kwargs == {"sensors": 8}
+    with pytest.raises(ValueError, match="n_links=5"):
+        get_recipe("cart-quintuple", env_id=CART_DOUBLE, env_kwargs={"gravity": 9.0})

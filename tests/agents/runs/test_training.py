@@ -225,7 +225,10 @@ def test_ctrl_c_after_a_mistaken_overwrite_keeps_both_runs(monkeypatch, capsys):
     assert (Run("run").seed, load_run("run").num_timesteps) == (0, 3000)
     assert command(*again, "--resume") == 0
     assert (Run("run").seed, list(pd.read_csv("run/episodes.csv")["timesteps"])[-1]) == (1, 4000)
-    assert load_run("run/unfinished-1").num_timesteps == 1000 and not Path("run/unfinished-2").exists()
+    assert load_run("run/abandoned-1").num_timesteps == 1000 and not any(Path("run").glob("unfinished-*"))
+    finished = contents("run")
+    assert command(*again, "--resume") == 0  # nothing is left to replace it
+    assert contents("run")[Path("run/model.zip")] == finished[Path("run/model.zip")]
 
 
 def test_a_resume_reads_the_file_that_it_is_given():
