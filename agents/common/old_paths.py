@@ -85,7 +85,8 @@ OLD_PATHS = {
 def _find(old_module: str, name: str) -> Any:
     if name.startswith("__"):  # tools ask every module for these
         raise AttributeError(name)
-    if new_path := OLD_PATHS.get(f"{old_module}:{name}"):
+    new_path = OLD_PATHS.get(f"{old_module}:{name}")
+    if new_path:
         return pkgutil.resolve_name(new_path)
     return getattr(importlib.import_module(OLD_PATHS[old_module]), name)
 
@@ -93,7 +94,7 @@ def _find(old_module: str, name: str) -> Any:
 class OldModules(MetaPathFinder, Loader):
     """Imports an old module as an empty one, which looks each name up in `OLD_PATHS`."""
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name not in OLD_PATHS:
             return None
         return ModuleSpec(name, self, is_package=True)

@@ -270,6 +270,10 @@ class EncodedAgent(AEStateWrapper, encoder_before="algorithm"):
         self._rng = self._rng.spawn(2)[1]  # not the stream of an agent with the same seed
 
     def set_logger(self, logger: Logger) -> None:
+        """Log the algorithm and the encoder there.
+
+        :param logger: one of SB3's, in the place of that which `verbose` and `tensorboard_log` make
+        """
         self.agent.set_logger(logger)
 
     def dump_logs(self) -> None:
