@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from stable_baselines3.common.callbacks import BaseCallback
 
 from agents import make_agent
 from agents.ngnet.network import NGnet
@@ -27,15 +28,24 @@ def test_each_measure_does_what_the_paper_says(measures, monkeypatch):
 
 
 def test_td_errors_use_the_codes_from_after_the_encoders_training():
-    agent, seen = make_agent("ae-paper-ab", 0, encoder_learning_rate=0.05, trace_decay=0.0), []
-    agent.learn(
-        1000, lambda locals_, _: seen.append((locals_["observations"][0], locals_["rewards"][0])) or True
-    )
-    observations, rewards = map(np.array, zip(*seen, strict=True))
-    basis = NGnet([False] * 3, grid=7, width=agent.width).basis(agent.encode(observations))
+    class Recorder(BaseCallback):
+        def _on_training_start(self):
+            observations.append(self.model._last_obs[0].copy())
+
+        def _on_step(self):
+            observations.append(self.locals["new_obs"][0].copy())
+            rewards.append(self.locals["rewards"][0])
+            return True
+
+    observations = []
+    rewards = []
+    agent = make_agent("ae-paper-ab", 0, encoder_learning_rate=0.05, trace_decay=0.0).learn(1000, Recorder())
+    basis = NGnet([False] * 3, grid=7, width=agent.width).basis(agent.encode(observations[:-1]))
     # The critic started at zero, so each TD error was the reward.
     np.testing.assert_allclose(
-        agent.policy.critic.weights[0], agent.critic_learning_rate * basis.credit(rewards), atol=1e-9
+        agent.policy.critic.weights[0],
+        agent.critic_learning_rate * basis.credit(np.array(rewards)),
+        atol=1e-9,
     )
 
 

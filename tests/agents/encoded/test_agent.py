@@ -211,10 +211,11 @@ def test_a_recipe_in_pieces_follows_its_schedule(algorithm):
 def test_it_remembers_its_env_and_not_the_inner_agents(algorithm):
     chosen = {"policy": algorithm, "agent_kwargs": AGENTS[algorithm]}
     model = Recipe(CART_POLE, EncodedAgent, chosen, 64, env_kwargs={"sensors": 6}).build(0).learn(32)
-    model.set_env(VecNormalize(make_env(n_envs=1)))
+    assert reloaded(model).scoring_env == {"env_id": CART_POLE, "env_kwargs": {"sensors": 6}, "wrappers": []}
+    model.set_env(VecNormalize(make_env(n_envs=1, sensors=6, pole_mass=0.2)))
     loaded = reloaded(model.learn(32))
     assert loaded.trained_behind == ["VecNormalize"]
-    assert loaded.scoring_env == {"env_id": CART_POLE, "env_kwargs": {"sensors": 6}, "wrappers": []}
+    assert loaded.scoring_env["env_kwargs"] == {"sensors": 6, "pole_mass": 0.2}
 
 
 def test_an_assigned_env_is_the_one_that_it_learns_in():
