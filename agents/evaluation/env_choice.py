@@ -1,6 +1,7 @@
 """Which env a policy plays in: what the caller asked for, filled in from the agent's own env."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -17,6 +18,8 @@ def choose_env(
     policy: Any, env_id: str | None, wrapper: Wrap | None, env_kwargs: Mapping[str, Any]
 ) -> tuple[str, dict[str, Any]]:
     """The id and the arguments of `gym.make`. Only `randomize` and `render_mode` are never filled in."""
+    if isinstance(policy, str | Path):
+        raise TypeError(f"the policy must be an agent or a function; load_run opens a run, such as {policy}")
     if not isinstance(env_id, str | None):
         raise TypeError(
             f"env_id must be an id, with the env's arguments and any wrapper= after it; got {env_id}"

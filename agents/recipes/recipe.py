@@ -112,7 +112,10 @@ class Recipe:
         defaults = self.defaults()
         unknown = [name for name in self.settings if name not in defaults]
         if unknown:
-            raise TypeError(f"{self.algorithm.__name__} has no setting {', '.join(unknown)}")
+            raise TypeError(
+                f"{self.algorithm.__name__} has no setting {', '.join(unknown)}. "
+                f"If it is an argument of the env, give it as env_kwargs.{unknown[0]}"
+            )
         for name, value in self.settings.items():
             if isinstance(value, str) and isinstance(defaults[name], int | float):
                 raise TypeError(f"{name} must be like its default, {defaults[name]}; got {value!r}")

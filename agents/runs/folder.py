@@ -47,6 +47,10 @@ class Run:
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).expanduser()
+        if self.folder.is_file():
+            raise NotADirectoryError(
+                f"{folder} is a file; give the run's folder, such as {self.folder.parent}"
+            )
         finish_replacing(self.folder)
         if not (self.folder / SETTINGS).is_file():
             raise FileNotFoundError(f"{folder} is not a run folder: it has no {SETTINGS}")

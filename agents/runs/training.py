@@ -80,9 +80,17 @@ def train(
             place = run.folder if interrupted else folder
             print(f"{place}, at {agent.num_timesteps:,} steps: {log.latest_evaluation()}")
         if interrupted:
-            old_run = "" if run.folder == folder else f" The run in {folder} is as it was."
-            raise TrainingInterrupted(f"Stopped and saved.{old_run} The same command with --resume goes on.")
+            raise TrainingInterrupted(_how_to_go_on(run.folder, folder))
     return taking_raw_observations(agent)
+
+
+def _how_to_go_on(place: Path, folder: Path) -> str:
+    if place == folder:
+        return "Stopped and saved. The same command with --resume goes on."
+    return (
+        f"Stopped and saved in {place}. The run in {folder} is as it was. "
+        "The same command with both --overwrite and --resume goes on, and then replaces it."
+    )
 
 
 def run_name(name: str | Recipe) -> str:
@@ -115,7 +123,8 @@ def _started(
         is_taken = bool(files.run_files_in(folder))
         if is_taken and not overwrite:
             raise FileExistsError(
-                f"{folder} holds a run's files already; pass --resume, --overwrite or another --out"
+                f"{folder} holds a run's files already; pass --resume, --overwrite or another --out "
+                "(in Python: resume=True, overwrite=True or out=)"
             )
         place = files.new_replacement(folder) if is_taken else folder
         try:
@@ -179,11 +188,18 @@ def _check_is_same_run(run: Run, name: str | Recipe, seed: int | None, overrides
         changed.append("the recipe")
     if seed not in (None, run.seed):
         changed.append("the seed")
-    if changed:
-        raise ValueError(
-            f"{run.folder} is a run of {run.name} on {run.recipe.env_id} with seed {run.seed}; a resume can "
-            f"change only --steps, not {', '.join(changed)}. Name it {run.name} alone to go on as it was"
-        )
+    if not changed:
+        return
+    message = (
+        f"{run.folder} is a run of {run.name} with seed {run.seed}, in {run.recipe.env_id}; "
+        f"a resume can change only --steps, not {', '.join(changed)}."
+    )
+    replacement = files.last_replacement(run.folder)
+    if replacement:
+        message += f" Add --overwrite to go on with {replacement} instead."
+    elif file:
+        message += f" Name it {run.name} alone to go on as it was."
+    raise ValueError(message)
 
 
 def train_run(agent: BaseAlgorithm, log: RunLog, progress_bar: bool = False) -> bool:

@@ -1,6 +1,7 @@
 """From a user's keyword arguments to a task, and from one task to the next when they are assigned."""
 
 import dataclasses
+import difflib
 import inspect
 import pkgutil
 from collections.abc import Iterable, Mapping
@@ -39,8 +40,11 @@ def build_task(source: str | type[Task], options: Mapping[str, Any]) -> Task:
     known = argument_names(task_class)
     unknown = sorted(set(options) - set(known))
     if unknown:
+        near_matches = difflib.get_close_matches(unknown[0], known, n=1)
+        hint = f" (did you mean {near_matches[0]}?)" if near_matches else ""
         raise TypeError(
-            f"unknown option {', '.join(unknown)}; {task_class.__name__} takes {', '.join(sorted(known))}"
+            f"unknown option {', '.join(unknown)}{hint}; "
+            f"{task_class.__name__} takes {', '.join(sorted(known))}"
         )
     # A dataclass would overlook a subclass's `max_force = 5` for want of an annotation.
     defaults = {name: getattr(task_class, name) for name in known if hasattr(task_class, name)}

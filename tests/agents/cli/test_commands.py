@@ -58,6 +58,8 @@ def test_train_evaluate_and_watch_in_an_awkward_path(capsys):
         ("train ngnet --resume", "not a run folder"),
         ("train ngnet --set out=elsewhere", "out is no setting"),
         ("train cart-quintuple --env CartDoublePoleSwingUp-v0", "n_links=5"),
+        ("train dqn --set gravity=0.02", "env_kwargs.gravity"),
+        ("train ngnet --set env_kwargs.pole_lenght=1", "did you mean pole_length?"),
         ("train missing.py:MINE", "missing.py"),
         ("evaluate nowhere", "not a run folder"),
         ("play Pendulum-v1", "CartPoleSwingUp-v0"),

@@ -221,6 +221,8 @@ def test_ctrl_c_after_a_mistaken_overwrite_keeps_both_runs(monkeypatch, capsys):
         assert command(*again, "--checkpoint-seconds", 0) == command(*again, "--seed", 1) == 130
     assert "The run in run is as it was" in capsys.readouterr().out
     assert old.items() <= contents("run").items()
+    assert "Add --overwrite" in command(*again[:-1], "--resume")
+    assert "give the run's folder" in command("evaluate", "run/model.zip")
     assert command("train", "ngnet", "--steps", 3000, "--out", "run", "--resume") == 0
     assert (Run("run").seed, load_run("run").num_timesteps) == (0, 3000)
     assert command(*again, "--resume") == 0
