@@ -1,5 +1,6 @@
 """Files written by each released format still open whole. Never rewrite the samples: add a folder."""
 
+import dataclasses
 import json
 import pickle
 import pkgutil
@@ -7,6 +8,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import cloudpickle
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -197,3 +199,18 @@ def test_its_runs_have_the_episodes_that_they_had(options, repeat, calls):
     agent = load_run("run")
     assert agent.env.get_attr("action_repeat")[0] == repeat
     assert len(run_episodes(agent, CART_POLE, 1, **Run("run").recipe.env_kwargs).played[0].actions) == calls
+
+
+def test_its_run_of_a_users_subclass_of_the_wrapper_goes_on():
+    class Mine(AEStateWrapper):
+        def learn(self, *args, **kwargs):
+            self.calls = getattr(self, "calls", 0) + 1
+            return super().learn(*args, **kwargs)
+
+    original = train("ae", out="run", total_timesteps=1000)
+    Path("run/recipe.pkl").write_bytes(cloudpickle.dumps(dataclasses.replace(RECIPES["ae"], algorithm=Mine)))
+    facts = json.loads(Path("run/run.json").read_text())
+    Path("run/run.json").write_text(json.dumps(facts | {"versions": {"pendulum-rl": "0.2.0"}}))
+    assert same_weights(load_run("run"), original)
+    train("ae", out="run", resume=True, total_timesteps=2000)
+    assert (load_run("run").num_timesteps, load_run("run").calls) == (2000, 1)

@@ -1,4 +1,4 @@
-"""Turns the recipe in an earlier release's run folder into one that gives the same envs today."""
+"""Turns the recipe in an earlier release's run folder into one that does the same today."""
 
 import dataclasses
 import math
@@ -7,6 +7,9 @@ from typing import Any
 
 import gymnasium as gym
 
+from agents.autoencoder.actor_critic import AEActorCritic
+from agents.autoencoder.algorithm import AEStateWrapper
+from agents.encoded.agent import EncodedAgent
 from agents.recipes.recipe import Recipe
 from pendulum_envs import is_native, namespaced
 from pendulum_envs.tasks.building import build_task
@@ -14,13 +17,23 @@ from pendulum_envs.tasks.building import build_task
 
 def migrated(recipe: Recipe, release: str) -> Recipe:
     """`release` is the version that wrote the run."""
+    if release not in ("0.1.0", "0.2.0"):
+        return recipe
+    recipe = _with_the_actor_critic(recipe)
     if not is_native(recipe.env_id):
         return recipe
     if release == "0.1.0":
         recipe = _without_ignored_options(recipe)
-    if release in ("0.1.0", "0.2.0"):
-        recipe = _with_the_held_actions(_with_the_given_length(recipe))
-    return recipe
+    return _with_the_held_actions(_with_the_given_length(recipe))
+
+
+def _with_the_actor_critic(recipe: Recipe) -> Recipe:
+    """`AEStateWrapper` used to be paper 1's agent itself, so that is what a user's subclass of it was."""
+    algorithm = recipe.algorithm
+    is_a_subclass = issubclass(algorithm, AEStateWrapper) and algorithm is not AEStateWrapper
+    if not is_a_subclass or issubclass(algorithm, AEActorCritic | EncodedAgent):
+        return recipe
+    return dataclasses.replace(recipe, algorithm=type(algorithm.__name__, (algorithm, AEActorCritic), {}))
 
 
 def _with_the_given_length(recipe: Recipe) -> Recipe:
