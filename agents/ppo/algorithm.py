@@ -503,8 +503,10 @@ class FastPPO(Algorithm, PPO):
         horizon = 1 / max(1 - discount, 1 / n_samples)  # in steps
         error = float(buffer.rewards.mean() * horizon - buffer.values.mean())
         if math.isfinite(error) and error < 0:
-            self.policy.value_mean += PESSIMISM * error
-            buffer.values += PESSIMISM * error
+            # A cloned policy knows its way, and should not be lured from it.
+            shift = error if self.policy.was_trained_elsewhere() else PESSIMISM * error
+            self.policy.value_mean += shift
+            buffer.values += shift
 
     def train(self) -> None:
         """Update the policy from the rollout in the buffer."""

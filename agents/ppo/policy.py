@@ -204,8 +204,9 @@ class FastPolicy(BasePolicy):
         :param observations: a batch, in the library of `actions`
         :param actions: a row for each observation, in the network's units
         """
-        extractor = self.features_extractor
-        sides = extractor.sides(observations) if isinstance(extractor, ArrayFeatures) else None  # type: ignore[type-var]
+        if not isinstance(self.features_extractor, ArrayFeatures):
+            return actions
+        sides: Any = self.features_extractor.sides(observations)  # type: ignore[type-var]
         if sides is None:
             return actions
         return self.action_coding.mirrored(actions, sides[:, None])
@@ -327,10 +328,11 @@ class FastPolicy(BasePolicy):
             deviation = np.sqrt(self.features_variance.numpy() + self.features_epsilon.numpy())
             values = (values - self.features_mean.numpy()) / deviation
             values = np.minimum(np.maximum(values, -FEATURE_LIMIT), FEATURE_LIMIT)
-        for depth, linear in enumerate(self.linears()[0]):
+        actor: Any = next(iter(self.towers))  # several times as fast as torch's indexing
+        for depth, linear in enumerate(list(actor)[::2]):
             if depth > 0:
                 values = np.maximum(values, 0)
-            values = values @ linear.weight.data.numpy().T
+            values = values.dot(linear.weight.data.numpy().T)
             values += linear.bias.data.numpy()
         actions = self.action_coding.most_likely(np, values)
         mirrored = self.mirror_back(rows, actions).astype(actions.dtype, copy=False)

@@ -13,7 +13,7 @@ from agents.ppo.actions import action_coding
 
 
 def _checked(batch: Any, space: spaces.Space, count: int) -> np.ndarray:
-    batch = np.asarray(batch, space.dtype)
+    batch = np.asarray(batch, space.dtype, order="C")
     shape = (count, *(space.shape or ()))
     if batch.shape not in (shape, (*shape, 1)):
         raise ValueError(

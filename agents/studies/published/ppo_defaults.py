@@ -19,17 +19,22 @@ ROLLOUTS = {
     "Hopper-v5": 40,  # these two need gymnasium[mujoco]
     "HalfCheetah-v5": 40,
 }
-ALGORITHMS = {"FastPPO": FastPPO, "SB3's PPO": PPO}
+ALGORITHMS: dict[str, type[PPO]] = {"FastPPO": FastPPO, "SB3's PPO": PPO}
 
 
 def _variants() -> dict[str, Recipe]:
     variants = {}
     for env_id, rollouts in ROLLOUTS.items():
         for name, algorithm in ALGORITHMS.items():
-            recipe = Recipe(
-                env_id, algorithm, {"policy": "MlpPolicy"}, rollouts * ROLLOUT, evaluate_every=None
+            variants[pair_label(name, env_id)] = Recipe(
+                env_id,
+                algorithm,
+                {"policy": "MlpPolicy"},
+                rollouts * ROLLOUT,
+                # SB3 asks for pictures, and for those LunarLander simulates its exhaust at every step.
+                training_env_kwargs={"render_mode": None},
+                evaluate_every=None,
             )
-            variants[pair_label(name, env_id)] = recipe
     return variants
 
 

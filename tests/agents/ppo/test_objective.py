@@ -23,10 +23,12 @@ def plain_losses(agent, batch):
         std = policy.get_distribution(observations).distribution.stddev.mean()
         half_ranges = (agent.action_space.high - agent.action_space.low) / 2
         entropy = entropy - np.log(half_ranges).sum()  # the kernels' actions run from -1 to 1
-    advantages, old_values = flat(agent, "advantages")[batch], flat(agent, "values")[batch]
+    advantages = flat(agent, "advantages")[batch]
+    old_values = flat(agent, "values")[batch]
     if agent.normalize_advantage:
         advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-    ratio, clip = (log_probs - flat(agent, "log_probs")[batch]).exp(), agent.clip_range(1)
+    ratio = (log_probs - flat(agent, "log_probs")[batch]).exp()
+    clip = agent.clip_range(1)
     reach = agent.clip_range_vf(1) if agent.clip_range_vf else math.inf
     values = old_values + (values[:, 0] - old_values).clamp(-reach, reach)
     return [
@@ -54,8 +56,8 @@ def test_losses_and_gradients_equal_autograds(case, precision):
     (losses[0] + agent.vf_coef * losses[1] + agent.ent_coef * losses[2]).backward()
     assert 0.02 < losses[STATISTICS.index("clip_fraction")] < 0.98
     np.testing.assert_allclose(statistics, th.stack(losses).detach(), rtol=tolerance, atol=tolerance / 100)
-    for parameter, own in torch_views(learner.network, learner.linears, gradient):
-        assert np.linalg.norm(own - parameter.grad.numpy()) < tolerance * parameter.grad.norm()
+    for parameter, slopes in torch_views(learner.network, learner.linears, gradient):
+        assert np.linalg.norm(slopes - parameter.grad.numpy()) < tolerance * parameter.grad.norm()
     whole = th.cat([parameter.grad.flatten() for parameter in agent.policy.parameters()]).norm()
     assert length == pytest.approx(whole.item(), rel=tolerance)
 

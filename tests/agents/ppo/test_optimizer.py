@@ -7,37 +7,31 @@ import numpy as np
 import torch as th
 from stable_baselines3 import PPO
 
-from agents import (
-    FastPPO,
-)
+from agents import FastPPO
 from agents.ppo import optimizer
 from agents.ppo.learner import Learner
 from agents.ppo.network import torch_views
-from tests.agents.ppo.helpers import (
-    after_a_rollout,
-    flat,
-    precisions,
-)
+from tests.agents.ppo.helpers import after_a_rollout, flat, precisions
 
 
 def test_an_update_with_adam_equals_sb3s():
     agent = after_a_rollout("separate", precision="float32", optimizer="adam", batch_size=53 * 47, n_epochs=3)
-    agent.moments.values.zero_(), agent.moments.steps.zero_()
+    agent.moments.values.zero_()
+    agent.moments.steps.zero_()
     before, oracle = agent.policy.parameters_to_vector(), PPO("MlpPolicy", agent.env, n_epochs=3)
     oracle.policy, oracle.rollout_buffer = copy.deepcopy(agent.policy), copy.deepcopy(agent.rollout_buffer)
     oracle.policy.track_returns(flat(agent, "returns"))
     oracle.policy.optimizer = th.optim.Adam(oracle.policy.parameters(), betas=(0.9, 0.99))
-    oracle.batch_size, oracle.ent_coef, oracle.lr_schedule = (
-        agent.batch_size,
-        agent.ent_coef,
-        agent.lr_schedule,
-    )
+    oracle.batch_size = agent.batch_size
+    oracle.ent_coef = agent.ent_coef
+    oracle.lr_schedule = agent.lr_schedule
     oracle.vf_coef = agent.vf_coef / oracle.policy.value_std.item() ** 2
     oracle.max_grad_norm = agent.max_grad_norm = 0.05
     oracle.set_logger(agent.logger)
-    oracle.train(), agent.train()
-    own, expected = (model.policy.parameters_to_vector() - before for model in (agent, oracle))
-    assert np.linalg.norm(own - expected) < 1e-3 * np.linalg.norm(expected)
+    oracle.train()
+    agent.train()
+    step, expected = (model.policy.parameters_to_vector() - before for model in (agent, oracle))
+    assert np.linalg.norm(step - expected) < 1e-3 * np.linalg.norm(expected)
 
 
 @precisions

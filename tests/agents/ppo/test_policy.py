@@ -8,17 +8,9 @@ from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.torch_layers import NatureCNN
 
-from agents import (
-    FastPPO,
-    SwingUpFeatures,
-    make_vec_env,
-)
+from agents import FastPPO, SwingUpFeatures, make_vec_env
 from agents.ppo.policy import FastPolicy
-from tests.agents.ppo.helpers import (
-    PROBES,
-    Bandit,
-    build,
-)
+from tests.agents.ppo.helpers import PROBES, Bandit, build
 from tests.helpers import CART_DOUBLE, ROOT, assert_same
 
 

@@ -11,17 +11,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.torch_layers import CombinedExtractor
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
-from agents import (
-    FastPPO,
-    make_vec_env,
-)
-from tests.agents.ppo.helpers import (
-    Bandit,
-    Noise,
-    On,
-    batch,
-    build,
-)
+from agents import FastPPO, make_vec_env
+from tests.agents.ppo.helpers import Bandit, Noise, On, batch, build
 from tests.helpers import CART_DOUBLE, same_weights
 
 

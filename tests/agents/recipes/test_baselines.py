@@ -8,7 +8,7 @@ from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
-from agents import make_agent
+from agents import make_agent, train
 from agents.recipes.catalogue import get_recipe
 from agents.runs.folder import Run
 from agents.studies.jobs import Job
@@ -55,7 +55,7 @@ def test_each_env_has_its_own_folder_and_resumes_in_it(register):
     assert {path.name for path in Path("runs").iterdir()} == names
     assert command(*short, f"pendulum_envs/{TRIPLE}", "--steps", 128, "--resume") == 0
     assert Run(f"runs/ppo-{TRIPLE}-0").load_agent().num_timesteps == 128
-    assert "on CartPole-v1" in command(*short, "Acrobot-v1", "--resume", "--out", "runs/ppo-CartPole-v1-0")
+    assert "in CartPole-v1" in command(*short, "Acrobot-v1", "--resume", "--out", "runs/ppo-CartPole-v1-0")
 
 
 IMAGE = spaces.Box(0, 255, (1, 36, 36), np.uint8)
@@ -105,3 +105,12 @@ def test_fast_ppo_sizes_itself_to_a_small_budget():
 def test_fast_ppo_takes_dict_observations(register):
     register("Parts-v0", spaces.Dict(place=spaces.Box(-1, 1, (2,)), gear=spaces.Discrete(3)))
     assert make_agent("fast-ppo", env_id="Parts-v0", total_timesteps=10).learn(10).num_timesteps == 10
+
+
+def test_fast_ppo_resumes_with_its_envs_and_where_its_rate_was():
+    train("fast-ppo", out="run", total_timesteps=2048)
+    agent = train("fast-ppo", out="run", resume=True, total_timesteps=3072)
+    assert agent.num_timesteps == 3072
+    rate = 3e-5 + (3e-3 - 3e-5) / 3  # two thirds of the budget were done before the last rollout
+    assert agent._rate() == pytest.approx(rate)
+    assert train("fast-ppo", out="run", resume=True, total_timesteps=16_384).n_envs == 1
