@@ -32,7 +32,7 @@ def _variants() -> dict[str, Recipe]:
                 {"policy": "MlpPolicy"},
                 rollouts * ROLLOUT,
                 # SB3 asks for pictures, and for those LunarLander simulates its exhaust at every step.
-                training_env_kwargs={"render_mode": None},
+                env_kwargs={"render_mode": None},
                 evaluate_every=None,
             )
     return variants
