@@ -5,6 +5,7 @@ import inspect
 import pkgutil
 import re
 import shlex
+from typing import Any
 
 import pytest
 import typer
@@ -13,6 +14,7 @@ import agents
 import pendulum_envs
 from agents import studies
 from agents.cli.commands import app
+from agents.recipes.catalogue import BEST_RECIPES
 from tests.helpers import ROOT
 
 DOCS = ROOT / "docs"
@@ -83,6 +85,13 @@ def test_the_commands_on_a_page_have_those_options(page):
         COMMANDS[name].make_context(name, arguments)
 
 
+def test_the_guide_names_each_ids_recipe_and_every_recipe():
+    table = (DOCS / "guide" / "which-agent.md").read_text("utf-8")
+    assert dict(re.findall(r"^\| `(\w+-v\d)` \| `([\w-]+)` \|", table, re.MULTILINE)) == BEST_RECIPES
+    training = (DOCS / "guide" / "training.md").read_text("utf-8")
+    assert [name for name in agents.RECIPES if f"`{name}`" not in training] == []
+
+
 # The links.
 
 
@@ -100,6 +109,13 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
 
 
+def test_the_pages_that_the_source_names_exist():
+    for folder in ("agents", "pendulum_envs", "examples", "benchmarks"):
+        for source in (ROOT / folder).rglob("*.py"):
+            for page in re.findall(r"docs/[\w/-]+\.md", source.read_text("utf-8")):
+                assert (ROOT / page).exists(), source
+
+
 def test_every_place_for_a_benchmarks_table_has_its_benchmark():
     benchmarks = "".join(path.read_text("utf-8") for path in (ROOT / "benchmarks").glob("*.py"))
     written = set(re.findall(r'publish\(\s*"([\w-]+\.md)",\s*"([^"]+)"', benchmarks))
@@ -112,10 +128,6 @@ def test_every_place_for_a_benchmarks_table_has_its_benchmark():
 
 
 # The reference.
-
-
-def is_ours(value):
-    return getattr(value, "__module__", "").split(".")[0] in ("agents", "pendulum_envs")
 
 
 def members_of(owner, options):
@@ -162,3 +174,33 @@ def test_the_reference_has_every_public_name_task_and_command():
         assert pkgutil.resolve_name(f"pendulum_envs.tasks.{task}") in ENTRIES.values()
     for name in COMMANDS:
         assert f"| `{name}` |" in REFERENCE
+
+
+def arguments_of(entry):
+    parameters = inspect.signature(entry).parameters.values()
+    return [each for each in parameters if each.name != "self" and not each.name.startswith("_")]
+
+
+def explained_in(docstring):
+    return set(re.findall(r"^:param \\?\*?\\?\*?([a-z]\w*):\s+[^:\s]", docstring or "", re.MULTILINE))
+
+
+@pytest.mark.parametrize("name", [name for name in ENTRIES if ENTRIES[name] is not agents.DivergenceError])
+def test_each_argument_is_explained_and_has_a_real_type(name):
+    entry = ENTRIES[name]
+    docstring = inspect.getdoc(entry)  # as `help` shows it: a method may inherit its own
+    assert docstring
+    explained = explained_in(docstring)
+    arguments = arguments_of(entry)
+    assert [each.name for each in arguments if each.name not in explained] == []
+
+    named = [each for each in arguments if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    assert [each.name for each in named if each.annotation in (Any, "Any", each.empty)] == []
+    if len(named) == len(arguments):
+        assert explained <= {each.name for each in arguments}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_explains_its_options(name):
+    assert COMMANDS[name].help
+    assert [option.name for option in COMMANDS[name].params if not option.help] == []
