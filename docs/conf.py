@@ -5,9 +5,11 @@ import re
 
 import typer
 from numpy.typing import ArrayLike
+from sphinx.util.inspect import stringify_signature
 from sphinx.util.typing import stringify_annotation
 from typer.testing import CliRunner
 
+from agents import AEStateWrapper
 from agents.cli.commands import app as command_line
 
 project = "pendulum-rl"
@@ -66,6 +68,14 @@ def add_types_and_defaults(app, kind, name, entry, options, lines):
     lines[:] = text.split("\n")
 
 
+def use_the_constructors_signature(app, kind, name, entry, options, signature, returns):
+    """Sphinx would show the `__new__` that the two agents with an autoencoder inherit."""
+    if kind == "class" and AEStateWrapper in entry.__bases__:
+        return stringify_signature(inspect.signature(entry), show_annotation=False), None
+    return None
+
+
 def setup(app):
+    app.connect("autodoc-process-signature", use_the_constructors_signature)
     app.connect("autodoc-process-docstring", add_types_and_defaults)
     app.connect("source-read", insert_the_help)
