@@ -1,4 +1,5 @@
 import os
+import sys
 
 # Before anything loads: no windows, and one thread each for the test processes that run side by side.
 os.environ["SDL_VIDEODRIVER"] = "dummy"
@@ -14,3 +15,4 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _work_in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))  # a recipe's file adds its folder

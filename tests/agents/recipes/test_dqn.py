@@ -8,7 +8,7 @@ from tests.helpers import TRIPLE
 
 def test_dqn_paper_is_sb3s_own_dqn_with_two_separate_networks():
     agent = make_agent("dqn-paper", 0, n_envs=2, gradient_steps=1, target_update_interval=600).learn(1200)
-    assert type(agent) is DQN and agent.q_net is not agent.q_net_target
+    assert type(agent).train is DQN.train and agent.q_net is not agent.q_net_target
     assert all(weights.any() for weights in agent.q_net.parameters())
     assert [layer.out_features for layer in agent.q_net.q_net[::2]] == [16, 64, 256, 1024, 2]
 

@@ -235,13 +235,13 @@ def test_ctrl_c_after_a_mistaken_overwrite_keeps_both_runs(monkeypatch, capsys):
 
 def test_a_resume_reads_the_file_that_it_is_given():
     text = "from agents import RECIPES\nMINE = RECIPES['ngnet'].replace(learning_rate=lambda left: %s)"
-    for name, rate in (("mine", "left"), ("copy", "left"), ("other", "2 * left")):
+    for name, rate in (("mine", "left"), ("same", "left"), ("other", "2 * left")):
         Path(f"{name}.py").write_text(text % rate)
     assert command("train", "mine.py:MINE", "--steps", 100, "--set", "gamma=0.9") == 0
     assert "learning_rate" in command("train", "other.py:MINE", "--steps", 200, "--resume")
     assert "no file" in command("train", "misspelt.py:MINE", "--steps", 200, "--resume")
     assert Run("runs/MINE-0").recipe.total_timesteps == 100
-    assert command("train", "copy.py:MINE", "--steps", 200, "--resume") == 0
+    assert command("train", "same.py:MINE", "--steps", 200, "--resume") == 0
     Path("mine.py").write_text(text % "3.0")
     assert "learning_rate" in command("train", "mine.py:MINE", "--steps", 300, "--resume")
     assert command("train", "MINE", "--steps", 300, "--resume") == 0
