@@ -15,6 +15,7 @@ from agents.studies.measures import SEEDS_FOR_95, Claim, Measurement, each, medi
 from agents.studies.records import Record, Records
 
 NO_VERDICT = "no verdict"
+NEGLIGIBLE_OVERSHOOT = 0.001  # of a budget
 
 # The columns that the summary and runs.csv share.
 _TRAINING = "last 100 training episodes"
@@ -49,13 +50,13 @@ def caption(records: Records) -> str:
 
 
 def with_overshoot(cell: str, runs: list[Record]) -> str:
-    """A cell of scores, which says so if any came after more steps than the budget.
+    """A cell of scores, which says so if any came after noticeably more steps than the budget.
 
     Most algorithms finish the rollout that they are in, and a batch steps all its envs at once.
     """
     budget = runs[0].settings["total_timesteps"]
     taken = each(measures.steps, runs)
-    if not (taken > budget).any():
+    if not (taken > budget * (1 + NEGLIGIBLE_OVERSHOOT)).any():
         return cell
     most = taken[taken > budget].max()
     up_to = "" if (taken == most).all() else "up to "
